@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"mqgateway/e2e/harness"
-	"mqgateway/internal/conformance"
 	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/testkit/conformance"
 )
 
 // TestConformance holds real servers to the cases that the embedded cluster passes.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"mqgateway/e2e/harness"
-	"mqgateway/internal/conformance"
+	"mqgateway/internal/testkit/conformance"
 )
 
 func TestThroughTheProxy(t *testing.T) {

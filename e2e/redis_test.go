@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"mqgateway/e2e/harness"
-	"mqgateway/internal/testcert"
+	"mqgateway/internal/testkit/testcert"
 )
 
 const redisPassword = "s3cret/with#odd@signs"

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"mqgateway/e2e/harness"
-	"mqgateway/internal/testcert"
+	"mqgateway/internal/testkit/testcert"
 )
 
 const plainACL = `accounts:

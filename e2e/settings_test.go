@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mqgateway/e2e/harness"
-	"mqgateway/internal/conformance"
+	"mqgateway/internal/testkit/conformance"
 )
 
 func TestBrokerWithItsOwnDelayLevels(t *testing.T) {

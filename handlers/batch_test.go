@@ -8,8 +8,8 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
 	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/producerpool"
 )
 

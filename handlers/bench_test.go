@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
 	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/testkit/gatewaytest"
 )
 
 // A hotPath is one kind of request, from ServeHTTP to the broker's socket and back. net/http is left out.

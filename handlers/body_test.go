@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/producerpool"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 )
 
 func TestRefusalsOfCallersAreAsDescribed(t *testing.T) {

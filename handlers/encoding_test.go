@@ -19,8 +19,8 @@ import (
 	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

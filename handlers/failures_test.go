@@ -10,8 +10,8 @@ import (
 	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
 	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

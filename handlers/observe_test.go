@@ -14,7 +14,7 @@ import (
 	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 )
 
 func TestSendSpanStandsBetweenCallerAndConsumer(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/producerpool"
 )
 

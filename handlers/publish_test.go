@@ -15,8 +15,8 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
 	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/testkit/gatewaytest"
 )
 
 func TestMessageArrivesWithItsFields(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 )
 
 func TestQueryAsCallersReallyWriteIt(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"mqgateway/internal/heaptest"
+	"mqgateway/internal/testkit/heaptest"
 
 	"mqgateway/api"
 	"mqgateway/handlers"

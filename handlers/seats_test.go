@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"mqgateway/api"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/producerpool"
 )
 

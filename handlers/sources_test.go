@@ -9,7 +9,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/gatewaytest"
+	"mqgateway/internal/testkit/gatewaytest"
 )
 
 func TestFieldsFromThePayloadAndFromHeaders(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

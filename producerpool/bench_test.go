@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

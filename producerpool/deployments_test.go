@@ -9,7 +9,7 @@ import (
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/remoting"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 )
 
 func TestAMessageServesForOneSend(t *testing.T) {

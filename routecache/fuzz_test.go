@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"testing"
 
-	"mqgateway/internal/heaptest"
+	"mqgateway/internal/testkit/heaptest"
 )
 
 // FuzzEntry reads its input as a topic's entry in Redis.

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

@@ -12,7 +12,7 @@ import (
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/rocketmq"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/testcert"
+	"mqgateway/internal/testkit/testcert"
 )
 
 func saveFile(t *testing.T, path, text string) string {

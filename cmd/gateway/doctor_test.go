@@ -12,7 +12,7 @@ import (
 
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/testcert"
+	"mqgateway/internal/testkit/testcert"
 )
 
 func doctorLine(cluster *devcluster.Cluster, args ...string) []string {

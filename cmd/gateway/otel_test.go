@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/testcert"
+	"mqgateway/internal/testkit/testcert"
 )
 
 const otlp = "OTEL_EXPORTER_OTLP_"

@@ -13,7 +13,7 @@ import (
 	"mqgateway/handlers"
 	"mqgateway/internal/config"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

@@ -19,7 +19,7 @@ import (
 	"mqgateway/handlers"
 	"mqgateway/internal/auth"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 )
 
 // Every token of these tests holds the word secret, which no log or reply may.

@@ -11,9 +11,9 @@ import (
 	"go.uber.org/goleak"
 
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/memnet"
 	"mqgateway/internal/remoting"
 	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/testkit/memnet"
 )
 
 const (

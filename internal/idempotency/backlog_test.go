@@ -7,7 +7,7 @@ import (
 
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/idempotency"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 )
 
 func (r *rig) thaw() {

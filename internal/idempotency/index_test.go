@@ -6,7 +6,7 @@ import (
 
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 )
 
 func withSettings(t *testing.T, settings map[string]string, test func(*rig)) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/idempotency"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 )
 
 // pipelines counts round trips. The route cache sends no pipeline.

@@ -8,7 +8,7 @@ import (
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

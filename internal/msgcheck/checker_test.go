@@ -13,10 +13,10 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/gatewaytest"
 	"mqgateway/internal/msgcheck"
 	"mqgateway/internal/rocketmq/wire"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/alicebob/miniredis/v2/server"
 
 	"mqgateway/internal/devcluster"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 )
 
 func TestAnIdleSidecarNoticesThatScriptsCannotWrite(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/memnet"
 	"mqgateway/internal/remoting"
+	"mqgateway/internal/testkit/memnet"
 )
 
 const timeout = 10 * time.Second

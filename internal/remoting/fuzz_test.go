@@ -12,7 +12,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"mqgateway/internal/heaptest"
+	"mqgateway/internal/testkit/heaptest"
 
 	"mqgateway/internal/remoting"
 )

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"testing"
 
-	"mqgateway/internal/heaptest"
+	"mqgateway/internal/testkit/heaptest"
 
 	"mqgateway/internal/rocketmq/wire"
 	"mqgateway/routecache"

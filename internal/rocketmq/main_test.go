@@ -7,7 +7,7 @@ import (
 	"go.uber.org/goleak"
 
 	"mqgateway/internal/rocketmq"
-	"mqgateway/internal/simtest"
+	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/heaptest"
+	"mqgateway/internal/testkit/heaptest"
 
 	"mqgateway/internal/rocketmq/wire"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/alicebob/miniredis/v2/server"
 
-	"mqgateway/internal/memnet"
+	"mqgateway/internal/testkit/memnet"
 )
 
 // Redis is miniredis on the in-memory network.

@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/conformance"
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/testkit/conformance"
 )
 
 var versions = map[string]int{"5.3.3": wire.Version533, "4.9.7": wire.Version497}

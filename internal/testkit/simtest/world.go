@@ -15,9 +15,9 @@ import (
 
 	"mqgateway/internal/devcluster"
 	"mqgateway/internal/idempotency"
-	"mqgateway/internal/memnet"
 	"mqgateway/internal/redisconn"
 	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/testkit/memnet"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

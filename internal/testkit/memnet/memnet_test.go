@@ -15,7 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/memnet"
+	"mqgateway/internal/testkit/memnet"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
