@@ -29,7 +29,7 @@ func within(name string, trees ...string) bool {
 
 func TestPublicPackagesDependOneWay(t *testing.T) {
 	public := []string{"mqgateway/api", "mqgateway/handlers", "mqgateway/producerpool", "mqgateway/routecache"}
-	wire := []string{"mqgateway/internal/rocketmq", "mqgateway/internal/remoting", "mqgateway/internal/devcluster"}
+	wire := []string{"mqgateway/internal/backend/rocketmq", "mqgateway/internal/backend/rocketmq/wire", "mqgateway/internal/backend/rocketmq/embedded"}
 	dependencies := listPackages(t, "Deps", append(public, "mqgateway")...)
 	for name, allowed := range map[string][]string{
 		"mqgateway":              nil,

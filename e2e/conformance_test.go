@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"mqgateway/e2e/harness"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/conformance"
 )
 

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
 )
 
@@ -62,7 +62,7 @@ func TestTheHotPathAllocatesNoMore(t *testing.T) {
 }
 
 func (h hotPath) warm(t testing.TB) (post func()) {
-	cluster, sink := devcluster.ForTest(t, devcluster.Config{}), startSink(t)
+	cluster, sink := embedded.ForTest(t, embedded.Config{}), startSink(t)
 	g := start(t, gatewaytest.Options{Cluster: cluster, RocketMQ: func(c *rocketmq.Config) {
 		c.BrokerAddresses = map[string]string{cluster.Broker("broker-a").Address(): sink, cluster.Broker("broker-b").Address(): sink}
 	}})

@@ -9,24 +9,24 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
 func TestNameServerFailureIsNamedAndNeverAMissingTopic(t *testing.T) {
-	answer := func(action devcluster.Action) func(*devcluster.NameServer) {
-		return func(n *devcluster.NameServer) { n.Intercept(devcluster.AnyCode, devcluster.Always(action)) }
+	answer := func(action embedded.Action) func(*embedded.NameServer) {
+		return func(n *embedded.NameServer) { n.Intercept(embedded.AnyCode, embedded.Always(action)) }
 	}
 	for name, c := range map[string]struct {
-		fault func(*devcluster.NameServer)
+		fault func(*embedded.NameServer)
 		cause string
 	}{
-		"closed port": {func(n *devcluster.NameServer) { n.Stop() }, "refused"},
-		"silent":      {answer(devcluster.Silence()), "no reply"},
-		"undecodable": {answer(devcluster.ReplyBody("<html>")), "route"},
+		"closed port": {func(n *embedded.NameServer) { n.Stop() }, "refused"},
+		"silent":      {answer(embedded.Silence()), "no reply"},
+		"undecodable": {answer(embedded.ReplyBody("<html>")), "route"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -49,9 +49,9 @@ func TestMasterIsFoundHoweverTheRouteIsSpelt(t *testing.T) {
 		route := `{"brokerDatas":[{"cluster":"DefaultCluster","brokerName":"broker-a","brokerAddrs":` +
 			fmt.Sprintf(addresses, master.Address(), slave.Address()) +
 			`}],"queueDatas":[{"brokerName":"broker-a","perm":6,"readQueueNums":4,"writeQueueNums":4}]}`
-		g.Cluster.NameServers()[0].Intercept(wire.RequestRoute, devcluster.Always(devcluster.ReplyBody(route)))
+		g.Cluster.NameServers()[0].Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(route)))
 		find(t, g, g.Post(messages, "x"))
-		if n := slave.Requests(devcluster.AnyCode); n > 0 {
+		if n := slave.Requests(embedded.AnyCode); n > 0 {
 			t.Errorf("%s: the slave got %d requests", addresses, n)
 		}
 	}
@@ -60,7 +60,7 @@ func TestMasterIsFoundHoweverTheRouteIsSpelt(t *testing.T) {
 func TestTruncatedRouteIsNeverCached(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
 	nameServer := g.Cluster.NameServers()[0]
-	nameServer.Intercept(wire.RequestRoute, devcluster.Always(devcluster.ReplyBody(`{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:"127.0`)))
+	nameServer.Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(`{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:"127.0`)))
 	g.Post(messages, "x").Problem(api.CodeNameServerUnreachable)
 	if cached := g.Routes.Peek("orders"); cached != nil {
 		t.Errorf("the cache holds %+v", cached)
@@ -75,7 +75,7 @@ func TestTruncatedRouteIsNeverCached(t *testing.T) {
 func TestStoredButUnconfirmedIsASuccess(t *testing.T) {
 	for code, want := range map[int]string{10: "flush", 11: "replica", 12: "replica"} {
 		g := start(t, gatewaytest.Options{})
-		onEverySend(g, devcluster.StoreThenReply(code, ""))
+		onEverySend(g, embedded.StoreThenReply(code, ""))
 		reply := g.Post(messages, "x")
 		find(t, g, reply)
 		if copies := len(g.Cluster.Messages("orders")); reply.Result().Unconfirmed != want || copies != 1 {
@@ -85,7 +85,7 @@ func TestStoredButUnconfirmedIsASuccess(t *testing.T) {
 }
 
 func TestLostReplyIsUnknownAndCarriesTheID(t *testing.T) {
-	for query, action := range map[string]devcluster.Action{"timeout=2s": devcluster.StoreThenSilence(), "": devcluster.StoreThenHangUp()} {
+	for query, action := range map[string]embedded.Action{"timeout=2s": embedded.StoreThenSilence(), "": embedded.StoreThenHangUp()} {
 		g := start(t, gatewaytest.Options{})
 		find(t, g, g.Post(messages+"?key=a", "warm"))
 		onEverySend(g, action)
@@ -97,9 +97,9 @@ func TestLostReplyIsUnknownAndCarriesTheID(t *testing.T) {
 }
 
 func TestBrokerRefusalIsNotStored(t *testing.T) {
-	for code, action := range map[api.Code]devcluster.Action{
-		api.CodeBrokerRejected: devcluster.Reply(13, "the message is illegal"),
-		api.CodeBrokerBusy:     devcluster.Reply(2, "[TIMEOUT_CLEAN_QUEUE]broker busy"),
+	for code, action := range map[api.Code]embedded.Action{
+		api.CodeBrokerRejected: embedded.Reply(13, "the message is illegal"),
+		api.CodeBrokerBusy:     embedded.Reply(2, "[TIMEOUT_CLEAN_QUEUE]broker busy"),
 	} {
 		g := start(t, gatewaytest.Options{})
 		find(t, g, g.Post(messages+"?key=a", "warm"))
@@ -138,10 +138,10 @@ func TestRefusalsAreCountedOnce(t *testing.T) {
 	g.Post(messages+"?tga=a", "x").Problem(api.CodeInvalidRequest)
 	g.Post("/v1/topics/a.b/messages", "x").Problem(api.CodeInvalidRequest)
 	g.Get("/v1/topics/missing").Problem(api.CodeTopicNotFound) // no message
-	onEverySend(g, devcluster.Reply(13, "illegal"))
+	onEverySend(g, embedded.Reply(13, "illegal"))
 	g.Post(messages, "x").Problem(api.CodeBrokerRejected) // admitted, so the pool's to count
 
-	onEverySend(g, devcluster.Silence())
+	onEverySend(g, embedded.Silence())
 	g.Post(messages+"?partition=2&ack=queued", "x").Result()
 	g.Post(messages+"?partition=2", "x").Problem(api.CodePartitionFull)
 	if pending := g.Get(orders).Topic().Partitions[2].Pending; pending != 1 {

@@ -11,8 +11,8 @@ import (
 	"go.uber.org/goleak"
 
 	"mqgateway/api"
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
 )
 
@@ -34,7 +34,7 @@ func start(t testing.TB, options gatewaytest.Options) *gatewaytest.Gateway {
 }
 
 // find returns the message of orders that a reply names, which must be where the reply says.
-func find(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) devcluster.Stored {
+func find(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) embedded.Stored {
 	t.Helper()
 	result := reply.Result()
 	if result.State != api.StateStored || result.Queue == nil || result.Offset == nil {
@@ -46,7 +46,7 @@ func find(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) devclu
 		}
 	}
 	t.Fatalf("the cluster does not hold %s", reply.Body)
-	return devcluster.Stored{}
+	return embedded.Stored{}
 }
 
 // decode requires the status, and returns the body.
@@ -75,13 +75,13 @@ func wantPayloads(t *testing.T, g *gatewaytest.Gateway, want ...string) {
 }
 
 // refuse makes the brokers turn away every request that holds the payload.
-func refuse(g *gatewaytest.Gateway, payload string, action devcluster.Action) {
+func refuse(g *gatewaytest.Gateway, payload string, action embedded.Action) {
 	for _, broker := range g.Cluster.Brokers() {
-		broker.Intercept(wire.RequestSend, func(r *devcluster.Request) devcluster.Action {
+		broker.Intercept(wire.RequestSend, func(r *embedded.Request) embedded.Action {
 			if slices.ContainsFunc(r.Entries(), func(e wire.Entry) bool { return string(e.Body) == payload }) {
 				return action
 			}
-			return devcluster.Pass()
+			return embedded.Pass()
 		})
 	}
 }
@@ -105,9 +105,9 @@ func wantNothingSent(t *testing.T, g *gatewaytest.Gateway) {
 	}
 }
 
-func onEverySend(g *gatewaytest.Gateway, action devcluster.Action) {
+func onEverySend(g *gatewaytest.Gateway, action embedded.Action) {
 	for _, broker := range g.Cluster.Brokers() {
-		broker.Intercept(wire.RequestSend, devcluster.Always(action))
+		broker.Intercept(wire.RequestSend, embedded.Always(action))
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
 )
 
@@ -130,11 +130,11 @@ func TestTopicNameMayBeEscaped(t *testing.T) {
 }
 
 func TestQueuedIsAnsweredBeforeTheBrokerIs(t *testing.T) {
-	arrived, release := make(chan devcluster.Stored, 1), make(chan struct{})
+	arrived, release := make(chan embedded.Stored, 1), make(chan struct{})
 	g := start(t, gatewaytest.Options{
-		Cluster: devcluster.ForTest(t, devcluster.Config{OnStore: func(m devcluster.Stored) { arrived <- m }}),
+		Cluster: embedded.ForTest(t, embedded.Config{OnStore: func(m embedded.Stored) { arrived <- m }}),
 	})
-	onEverySend(g, devcluster.Pass().When(release))
+	onEverySend(g, embedded.Pass().When(release))
 	reply := g.Post(messages+"?ack=QUEUED", "later")
 	result := reply.Result()
 	if want := (api.Result{State: api.StateQueued, ID: result.ID, Topic: "orders"}); reply.Status != http.StatusAccepted || result != want {
@@ -168,7 +168,7 @@ func TestDelayedMessageIsScheduled(t *testing.T) {
 }
 
 func TestOldBrokerTakesOnlyStockDelays(t *testing.T) {
-	g := start(t, gatewaytest.Options{Cluster: devcluster.ForTest(t, devcluster.Config{Version: wire.Version497})})
+	g := start(t, gatewaytest.Options{Cluster: embedded.ForTest(t, embedded.Config{Version: wire.Version497})})
 	if result := g.Post(messages+"?delay=1m", "x").Result(); result.State != api.StateScheduled {
 		t.Errorf("got %+v", result)
 	}

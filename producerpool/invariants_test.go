@@ -11,8 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
@@ -65,7 +65,7 @@ func TestInvariantsHoldUnderFaultsAndResizes(t *testing.T) {
 	rapid.Check(t, func(property *rapid.T) {
 		s := drawScenario(property)
 		var violations error
-		simtest.Run(t, devcluster.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 			p := newPlay(t, w, s)
 			for _, next := range s.Steps {
 				w.Pass(next.After)
@@ -146,11 +146,11 @@ func (p *play) doubt(after time.Duration) {
 
 func (p *play) take(s step) {
 	b := p.world.Brokers()[s.Which]
-	spoil := func(action devcluster.Action, doubtful bool) {
+	spoil := func(action embedded.Action, doubtful bool) {
 		left := s.Number
-		b.Intercept(wire.RequestSend, func(*devcluster.Request) devcluster.Action {
+		b.Intercept(wire.RequestSend, func(*embedded.Request) embedded.Action {
 			if left--; left < 0 {
-				return devcluster.Pass()
+				return embedded.Pass()
 			}
 			if doubtful {
 				p.doubt(0)
@@ -171,19 +171,19 @@ func (p *play) take(s step) {
 	case "send", "queue":
 		p.send(s)
 	case "resize":
-		b.SetTopic("orders", devcluster.TopicConfig{ReadQueues: 4, WriteQueues: s.Number, Perm: wire.PermRead | wire.PermWrite})
+		b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: s.Number, Perm: wire.PermRead | wire.PermWrite})
 	case "busy":
 		spoil(busy(), false)
 	case "slow":
-		spoil(devcluster.Pass().After(s.Timeout/3), false)
+		spoil(embedded.Pass().After(s.Timeout/3), false)
 	case "illegal":
-		spoil(devcluster.Reply(wire.ReplyMessageIllegal, "illegal"), false)
+		spoil(embedded.Reply(wire.ReplyMessageIllegal, "illegal"), false)
 	case "hang up":
-		spoil(devcluster.HangUp(), true)
+		spoil(embedded.HangUp(), true)
 	case "lose reply":
-		spoil(devcluster.StoreThenHangUp(), true)
+		spoil(embedded.StoreThenHangUp(), true)
 	case "silence":
-		spoil(devcluster.StoreThenSilence(), true)
+		spoil(embedded.StoreThenSilence(), true)
 	case "freeze":
 		toggle(b.Name(), b.Freeze, b.Thaw)
 	case "stop":
@@ -292,14 +292,14 @@ func (p *play) doubtful(m *sent) bool {
 
 func (p *play) checkHistory() {
 	stored := p.world.Messages("orders")
-	copies := map[string][]devcluster.Stored{}
+	copies := map[string][]embedded.Stored{}
 	for _, m := range stored {
 		copies[m.ID()] = append(copies[m.ID()], m)
 	}
 	var ordered []*sent
 	for _, m := range p.sent {
 		found := copies[m.final.ID]
-		atItsPlace := slices.ContainsFunc(found, func(c devcluster.Stored) bool {
+		atItsPlace := slices.ContainsFunc(found, func(c embedded.Stored) bool {
 			return c.Broker == m.final.Broker && c.Queue == m.final.Queue && c.Offset == m.final.Offset
 		})
 		switch outcome := m.final.Outcome; {

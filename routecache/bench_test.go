@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"testing"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/routecache"
 )
 
 func warmCache(tb testing.TB, topics int) (*routecache.Cache, []string) {
 	tb.Helper()
-	cluster := devcluster.ForTest(tb, devcluster.Config{Brokers: 1})
+	cluster := embedded.ForTest(tb, embedded.Config{Brokers: 1})
 	client, err := rocketmq.New(rocketmq.Config{NameServers: cluster.NameServerAddresses(), ProducerGroup: "bench"})
 	if err != nil {
 		tb.Fatal(err)

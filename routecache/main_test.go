@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"

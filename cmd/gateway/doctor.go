@@ -8,9 +8,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"mqgateway/internal/app"
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/config"
 	"mqgateway/internal/doctor"
-	"mqgateway/internal/rocketmq"
 	"mqgateway/internal/telemetry"
 )
 

@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 func TestFollowOutlastsChanges(t *testing.T) {

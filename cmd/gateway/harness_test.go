@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq/embedded"
 )
 
 // asProgram makes the test binary act as the gateway, for the tests that send real signals.
@@ -113,9 +113,9 @@ func (p *process) attach() {
 }
 
 // serve starts a gateway on a cluster that has the topic orders.
-func serve(t *testing.T, args ...string) (*process, *devcluster.Cluster) {
+func serve(t *testing.T, args ...string) (*process, *embedded.Cluster) {
 	t.Helper()
-	cluster := devcluster.ForTest(t, devcluster.Config{})
+	cluster := embedded.ForTest(t, embedded.Config{})
 	cluster.CreateTopic("orders", 4)
 	return start(t, "serve", append(args, "--nameserver", cluster.NameServerAddresses()[0])...), cluster
 }

@@ -12,12 +12,12 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq/embedded"
 )
 
 func TestStartsBeforeItsNameServerAndWithoutRedis(t *testing.T) {
 	t.Parallel()
-	cluster := devcluster.ForTest(t, devcluster.Config{})
+	cluster := embedded.ForTest(t, embedded.Config{})
 	nameServer := cluster.NameServers()[0]
 	nameServer.Stop()
 	redis := miniredis.RunT(t)

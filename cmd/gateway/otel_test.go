@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/testcert"
 )
 
@@ -54,7 +54,7 @@ func publishOnce(t *testing.T) string {
 }
 
 func TestBadOTELValuesAreWarningsAndSpansStillArrive(t *testing.T) {
-	cluster := devcluster.ForTest(t, devcluster.Config{})
+	cluster := embedded.ForTest(t, embedded.Config{})
 	files, err := testcert.Write(t.TempDir())
 	if err != nil {
 		t.Fatal(err)

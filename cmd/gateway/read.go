@@ -9,8 +9,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/config"
-	"mqgateway/internal/rocketmq"
 	"mqgateway/internal/tail"
 )
 

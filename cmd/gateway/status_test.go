@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq/embedded"
 )
 
 func TestStatusShowsABacklogAndItsServers(t *testing.T) {
@@ -26,7 +26,7 @@ func TestStatusShowsABacklogAndItsServers(t *testing.T) {
 
 func TestStatusSaysWhyTheGatewayIsNotReady(t *testing.T) {
 	t.Parallel()
-	cluster := devcluster.ForTest(t, devcluster.Config{})
+	cluster := embedded.ForTest(t, embedded.Config{})
 	address := cluster.NameServerAddresses()[0]
 	cluster.NameServers()[0].Stop()
 	gateway := start(t, "serve", "--nameserver", address)

@@ -14,9 +14,8 @@ import (
 	"sync"
 	"testing"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // A place is what a reply and a printed message must agree on.
@@ -49,7 +48,7 @@ func (p *process) store(topic, query, payload string) (at place) {
 	return at
 }
 
-func against(cluster *devcluster.Cluster, args ...string) []string {
+func against(cluster *embedded.Cluster, args ...string) []string {
 	return append(args, "--nameserver", strings.Join(cluster.NameServerAddresses(), ","))
 }
 
@@ -159,8 +158,8 @@ func TestTailReadsQueuesThatTakeNoWrites(t *testing.T) {
 	for _, partition := range []string{"0", "4", "7"} {
 		gateway.store("orders", "partition="+partition, partition)
 	}
-	cluster.Broker("broker-a").SetTopic("orders", devcluster.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermRead})
-	cluster.Broker("broker-b").SetTopic("orders", devcluster.TopicConfig{ReadQueues: 4, WriteQueues: 2, Perm: wire.PermRead | wire.PermWrite})
+	cluster.Broker("broker-a").SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermRead})
+	cluster.Broker("broker-b").SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: 2, Perm: wire.PermRead | wire.PermWrite})
 	m := startReading(t, against(cluster, "tail", "orders", "--json")).messages(exitOK)
 	if len(m) != 3 || m[0].Partition != nil || !reflect.DeepEqual(m[1].Partition, new(0)) || m[2].Partition != nil {
 		t.Errorf("printed %+v", m)
@@ -169,19 +168,19 @@ func TestTailReadsQueuesThatTakeNoWrites(t *testing.T) {
 
 func TestTailPrintsTheRestAndFailsWhenABrokerCannotBeRead(t *testing.T) {
 	t.Parallel()
-	for cause, damage := range map[string]func(*devcluster.Broker){
-		"cannot reach": (*devcluster.Broker).Crash,
-		"right to pull": func(b *devcluster.Broker) {
-			b.Intercept(wire.RequestPull, devcluster.Always(devcluster.Reply(wire.ReplyNoPermission, "no\x1b")))
+	for cause, damage := range map[string]func(*embedded.Broker){
+		"cannot reach": (*embedded.Broker).Crash,
+		"right to pull": func(b *embedded.Broker) {
+			b.Intercept(wire.RequestPull, embedded.Always(embedded.Reply(wire.ReplyNoPermission, "no\x1b")))
 		},
-		"gave nothing": func(b *devcluster.Broker) {
-			b.Intercept(wire.RequestPull, devcluster.Always(devcluster.Reply(wire.ReplyPullNotFound, "")))
+		"gave nothing": func(b *embedded.Broker) {
+			b.Intercept(wire.RequestPull, embedded.Always(embedded.Reply(wire.ReplyPullNotFound, "")))
 		},
-		"perm": func(b *devcluster.Broker) {
-			b.SetTopic("orders", devcluster.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermWrite})
+		"perm": func(b *embedded.Broker) {
+			b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermWrite})
 		},
-		"readQueueNums": func(b *devcluster.Broker) {
-			b.SetTopic("orders", devcluster.TopicConfig{ReadQueues: 1, WriteQueues: 4, Perm: wire.PermRead | wire.PermWrite})
+		"readQueueNums": func(b *embedded.Broker) {
+			b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 1, WriteQueues: 4, Perm: wire.PermRead | wire.PermWrite})
 		},
 	} {
 		gateway, cluster := serve(t)
@@ -209,9 +208,9 @@ func TestTailReportsWhatItCannotDecode(t *testing.T) {
 		gateway, cluster := serve(t)
 		gateway.store("orders", "partition=0", "replaced")
 		gateway.store("orders", "partition=0", "sound")
-		cluster.Broker("broker-a").Intercept(wire.RequestPull, func(r *devcluster.Request) devcluster.Action {
+		cluster.Broker("broker-a").Intercept(wire.RequestPull, func(r *embedded.Request) embedded.Action {
 			if r.Fields.Get("queueOffset") != "0" {
-				return devcluster.Pass()
+				return embedded.Pass()
 			}
 			return pullReply(t, r, stored)
 		})
@@ -223,24 +222,24 @@ func TestTailReportsWhatItCannotDecode(t *testing.T) {
 	}
 }
 
-func pullReply(t *testing.T, r *devcluster.Request, records []byte) devcluster.Action {
-	frame, err := remoting.AppendFrame(nil, &remoting.Frame{
-		Opaque: r.Opaque, Flag: remoting.FlagReply, Fields: remoting.Fields{{Name: "nextBeginOffset", Value: "1"}}, Body: records,
+func pullReply(t *testing.T, r *embedded.Request, records []byte) embedded.Action {
+	frame, err := wire.AppendFrame(nil, &wire.Frame{
+		Opaque: r.Opaque, Flag: wire.FlagReply, Fields: wire.Fields{{Name: "nextBeginOffset", Value: "1"}}, Body: records,
 	})
 	if err != nil {
 		t.Error(err)
 	}
-	return devcluster.ReplyRaw(string(frame))
+	return embedded.ReplyRaw(string(frame))
 }
 
 func TestTailSaysWhatExpiredUnderIt(t *testing.T) {
 	t.Parallel()
-	cluster := devcluster.ForTest(t, devcluster.Config{MaxBytes: 64 << 10})
+	cluster := embedded.ForTest(t, embedded.Config{MaxBytes: 64 << 10})
 	cluster.CreateTopic("orders", 1)
 	gateway, release := start(t, "serve", against(cluster)...), make(chan struct{})
 	gateway.store("orders", "partition=0", strings.Repeat("x", 40<<10))
 	a := cluster.Broker("broker-a")
-	a.Intercept(wire.RequestPull, devcluster.Always(devcluster.Pass().When(release)))
+	a.Intercept(wire.RequestPull, embedded.Always(embedded.Pass().When(release)))
 	reader := startReading(t, against(cluster, "tail", "orders"))
 	await(t, "1", func() string { return fmt.Sprint(a.Requests(wire.RequestPull)) })
 	gateway.store("orders", "partition=0", strings.Repeat("y", 40<<10))
@@ -250,7 +249,7 @@ func TestTailSaysWhatExpiredUnderIt(t *testing.T) {
 
 func TestReadersShareTheSidecarsSettingsFile(t *testing.T) {
 	t.Parallel()
-	cluster := devcluster.ForTest(t, devcluster.Config{Brokers: 1})
+	cluster := embedded.ForTest(t, embedded.Config{Brokers: 1})
 	cluster.CreateTopic("shop%orders", 1)
 	broker := cluster.Broker("broker-a")
 	broker.Advertise("broker.invalid:10911")
@@ -268,7 +267,7 @@ func TestReadersShareTheSidecarsSettingsFile(t *testing.T) {
 
 func TestReadersRefuseBadInput(t *testing.T) {
 	t.Parallel()
-	cluster := devcluster.ForTest(t, devcluster.Config{})
+	cluster := embedded.ForTest(t, embedded.Config{})
 	expectExit(t, exitOK, []string{"tail", "--help"}, "--from-start", "--broker-address")
 	expectExit(t, exitUsage, []string{"tail", "orders"}, "no NameServer is set")
 	expectExit(t, exitUsage, against(cluster, "tail"), "topic")

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/config"
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
 	"mqgateway/internal/termsafe"
 )
 
@@ -32,11 +32,11 @@ func Dev(ctx context.Context, options Options, stdout io.Writer, quiet bool) err
 	defer printing.Wait()
 	defer close(printer.lines)
 
-	embedded := devcluster.Config{MaxBytes: devStoreMiB << 20}
+	clusterConfig := embedded.Config{MaxBytes: devStoreMiB << 20}
 	if !quiet {
-		embedded.OnStore = printer.add
+		clusterConfig.OnStore = printer.add
 	}
-	cluster, err := devcluster.Start(embedded)
+	cluster, err := embedded.Start(clusterConfig)
 	if err != nil {
 		return fmt.Errorf("starting the embedded cluster: %w", err)
 	}
@@ -115,7 +115,7 @@ type storePrinter struct {
 	omitted atomic.Int64
 }
 
-func (p *storePrinter) add(stored devcluster.Stored) {
+func (p *storePrinter) add(stored embedded.Stored) {
 	body, err := wire.Decompress(stored.SysFlag, stored.Body, maxUnpackedBytes)
 	if err != nil {
 		body = []byte("(compressed)")

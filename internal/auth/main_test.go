@@ -18,7 +18,7 @@ import (
 
 	"mqgateway/handlers"
 	"mqgateway/internal/auth"
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/simtest"
 )
 
@@ -52,7 +52,7 @@ type gateway struct {
 
 func run(t *testing.T, tokens string, test func(*testing.T, *gateway)) {
 	t.Helper()
-	simtest.Run(t, devcluster.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		g, dir := &gateway{t: t, stored: func() int { return len(w.Messages("orders")) }}, t.TempDir()
 		g.files = auth.Config{
 			TokensFile:     write(t, filepath.Join(dir, "tokens.yaml"), tokens),

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 )
 
 // The keys themselves have no flag, which any user of the machine could read, and no YAML key.

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"strings"
 
-	"mqgateway/internal/rocketmq"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // RocketMQ says how every command reaches the cluster. The logger may be nil.

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/redisconn"
-	"mqgateway/internal/rocketmq"
-	"mqgateway/internal/rocketmq/wire"
 	"mqgateway/producerpool"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/duration"
-	"mqgateway/internal/rocketmq"
 	"mqgateway/routecache"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/config"
-	"mqgateway/internal/rocketmq"
-	"mqgateway/internal/rocketmq/wire"
 	"mqgateway/routecache"
 )
 

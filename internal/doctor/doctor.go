@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/config"
-	"mqgateway/internal/rocketmq"
 	"mqgateway/internal/termsafe"
 )
 

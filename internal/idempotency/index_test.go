@@ -4,13 +4,13 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
 )
 
 func withSettings(t *testing.T, settings map[string]string, test func(*rig)) {
-	simtest.Run(t, devcluster.Config{Settings: settings}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, embedded.Config{Settings: settings}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(topic, 1)
 		test(&rig{World: w, t: t, one: w.Sidecar(simtest.Options{}), two: w.Sidecar(simtest.Options{}), a: w.Brokers()[0], b: w.Brokers()[1]})
 	})
@@ -18,10 +18,10 @@ func withSettings(t *testing.T, settings map[string]string, test func(*rig)) {
 
 func TestTheRocksDBIndexFindsAnIDAndGetsTimeToCatchUp(t *testing.T) {
 	withSettings(t, map[string]string{wire.SettingIndexRocksDB: "true", wire.SettingIndexFileRead: "false"}, func(r *rig) {
-		r.doubt(devcluster.StoreThenHangUp(), msg("x"))
+		r.doubt(embedded.StoreThenHangUp(), msg("x"))
 		want(r.t, send(r.two, msg("x")), "replayed")
 
-		r.doubt(devcluster.HangUp(), msg("y"))
+		r.doubt(embedded.HangUp(), msg("y"))
 		wantUnsure(r.t, send(r.two, msg("y")), "indexing")
 		r.Pass(100 * time.Second)
 		want(r.t, send(r.two, msg("y")), "stored")
@@ -32,7 +32,7 @@ func TestTheRocksDBIndexFindsAnIDAndGetsTimeToCatchUp(t *testing.T) {
 func TestABrokerWithoutAnIndexCannotDenyAMessage(t *testing.T) {
 	for _, setting := range []string{wire.SettingIndex, wire.SettingIndexFileRead, wire.SettingIndexFileWrite} {
 		withSettings(t, map[string]string{setting: "false"}, func(r *rig) {
-			r.doubt(devcluster.HangUp(), msg("x"))
+			r.doubt(embedded.HangUp(), msg("x"))
 			wantUnsure(r.t, send(r.two, msg("x")), setting)
 		})
 	}
@@ -42,7 +42,7 @@ func TestADelayLevelIsAwaitedForAsLongAsTheBrokerHoldsIt(t *testing.T) {
 	withSettings(t, map[string]string{wire.SettingDelayLevels: "1m"}, func(r *rig) {
 		delayed := msg("x")
 		delayed.DelayLevel = 1
-		r.doubt(devcluster.StoreThenHangUp(), delayed)
+		r.doubt(embedded.StoreThenHangUp(), delayed)
 		wantUnsure(r.t, send(r.two, delayed), "only once it is due")
 		r.Pass(time.Minute)
 		want(r.t, send(r.two, delayed), "replayed")

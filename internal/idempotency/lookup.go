@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"

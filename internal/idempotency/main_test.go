@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
 	"mqgateway/producerpool"
 )
@@ -30,12 +30,12 @@ type rig struct {
 	*simtest.World
 	t        *testing.T
 	one, two *simtest.Sidecar
-	a, b     *devcluster.Broker
+	a, b     *embedded.Broker
 }
 
 func run(t *testing.T, options simtest.Options, test func(*testing.T, *rig)) {
 	t.Helper()
-	simtest.Run(t, devcluster.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(topic, 1)
 		r := &rig{World: w, t: t, one: w.Sidecar(options), two: w.Sidecar(options), a: w.Brokers()[0], b: w.Brokers()[1]}
 		for _, s := range []*simtest.Sidecar{r.one, r.two} {
@@ -125,12 +125,12 @@ func (r *rig) wantStored(payloads string) {
 	}
 }
 
-func (r *rig) nextSend(action devcluster.Action) {
-	r.a.Intercept(wire.RequestSend, devcluster.Times(1, action))
+func (r *rig) nextSend(action embedded.Action) {
+	r.a.Intercept(wire.RequestSend, embedded.Times(1, action))
 }
 
 // doubt has the first sidecar's attempt end unknown.
-func (r *rig) doubt(action devcluster.Action, m message) {
+func (r *rig) doubt(action embedded.Action, m message) {
 	r.t.Helper()
 	r.nextSend(action)
 	want(r.t, r.one.Publish(within(time.Second, m)), "unknown:outcome_unknown")
@@ -144,4 +144,4 @@ func (r *rig) age(d time.Duration) {
 
 func redisKey(id string) string { return "gateway:v1:" + simtest.Fleet + ":idem:" + topic + ":" + id }
 
-func rejection() devcluster.Action { return devcluster.Reply(wire.ReplyMessageIllegal, "illegal") }
+func rejection() embedded.Action { return embedded.Reply(wire.ReplyMessageIllegal, "illegal") }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/testkit/simtest"
 )
@@ -61,7 +61,7 @@ func TestWhileRedisIsDownEachSidecarRemembersItsOwn(t *testing.T) {
 		if took := time.Since(began); took > 250*time.Millisecond {
 			t.Errorf("the outage cost %v of fake time", took)
 		}
-		r.doubt(devcluster.StoreThenHangUp(), msg("doubt"))
+		r.doubt(embedded.StoreThenHangUp(), msg("doubt"))
 		r.Redis.Thaw()
 		r.Pass(3 * time.Second)
 		want(t, send(r.one, msg("during"), msg("doubt")), "replayed replayed")
@@ -72,7 +72,7 @@ func TestWhileRedisIsDownEachSidecarRemembersItsOwn(t *testing.T) {
 
 func TestAResultThatRedisMissedIsFoundAtTheBrokers(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.nextSend(devcluster.Pass().After(time.Second))
+		r.nextSend(embedded.Pass().After(time.Second))
 		first := begin(r.one, within(5*time.Second, msg("x")))
 		r.Redis.Freeze()
 		want(t, <-first, "stored")
@@ -86,7 +86,7 @@ func TestAResultThatRedisMissedIsFoundAtTheBrokers(t *testing.T) {
 
 func TestAFullMemoryForgetsTheOldestStoredKey(t *testing.T) {
 	run(t, simtest.Options{NoRedis: true, Idempotency: func(c *idempotency.Config) { c.MaxKeys = 2 }}, func(t *testing.T, r *rig) {
-		r.doubt(devcluster.StoreThenHangUp(), msg("doubt"))
+		r.doubt(embedded.StoreThenHangUp(), msg("doubt"))
 		want(t, send(r.one, msg("x"), msg("y"), msg("z")), "stored stored stored")
 		want(t, send(r.one, msg("doubt"), msg("x"), msg("y"), msg("z")), "replayed stored replayed replayed")
 		if !r.one.Logged("forgetting idempotency keys") {

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/redisconn"
-	"mqgateway/internal/rocketmq"
 	"mqgateway/internal/telemetry"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 )
 
 const (

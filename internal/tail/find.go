@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 )
 
 // Find prints the messages that have key as their id, or else as a look-up key, oldest first.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 )
 
 // maxHeldBytes bounds the pages that wait for their turn, however many partitions there are.

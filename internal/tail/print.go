@@ -11,8 +11,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"mqgateway/internal/rocketmq"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/termsafe"
 )
 

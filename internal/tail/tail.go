@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"mqgateway/internal/rocketmq"
+	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/wait"
 	"mqgateway/routecache"
 )

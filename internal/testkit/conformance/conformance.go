@@ -5,7 +5,7 @@ package conformance
 import (
 	"testing"
 
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // Target is a cluster named DefaultCluster, with the masters broker-a and, for Run, broker-b.

@@ -8,8 +8,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/devcluster"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/conformance"
 )
 
@@ -21,7 +21,7 @@ func TestEmbeddedCluster(t *testing.T) {
 	for name, version := range versions {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			exclusive := devcluster.ForTest(t, devcluster.Config{Version: version, Brokers: 1, NoAutoCreate: true, Settings: conformance.ExclusiveSettings(version)})
+			exclusive := embedded.ForTest(t, embedded.Config{Version: version, Brokers: 1, NoAutoCreate: true, Settings: conformance.ExclusiveSettings(version)})
 			broker := exclusive.Brokers()[0]
 			conformance.RunExclusive(t, conformance.Target{NameServers: exclusive.NameServerAddresses(), Version: version},
 				conformance.Freezer{
@@ -29,7 +29,7 @@ func TestEmbeddedCluster(t *testing.T) {
 					Thaw:   func() error { broker.Thaw(); return nil },
 				})
 
-			stock := devcluster.ForTest(t, devcluster.Config{Version: version})
+			stock := embedded.ForTest(t, embedded.Config{Version: version})
 			conformance.Run(t, conformance.Target{NameServers: stock.NameServerAddresses(), Version: version})
 
 			stock.Broker("broker-a").FillDisk(true)
@@ -39,7 +39,7 @@ func TestEmbeddedCluster(t *testing.T) {
 }
 
 func TestEmbeddedProxyAndRocksDBIndex(t *testing.T) {
-	cluster := devcluster.ForTest(t, devcluster.Config{
+	cluster := embedded.ForTest(t, embedded.Config{
 		Proxy: true, Settings: map[string]string{wire.SettingIndexRocksDB: "true", wire.SettingIndexFileRead: "false"},
 	})
 	target := conformance.Target{NameServers: cluster.NameServerAddresses(), Version: wire.Version533}

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // Record returns, by name, the bytes of the replies to a short fixed conversation.
@@ -20,10 +19,10 @@ func Record(t *testing.T, target Target) map[string][]byte {
 func (s *session) record() map[string][]byte {
 	s.createTopic(4)
 	frames := map[string][]byte{}
-	record := func(name, address string, f *remoting.Frame) {
+	record := func(name, address string, f *wire.Frame) {
 		var raw bytes.Buffer
 		f.Opaque = 42
-		_, err := remoting.NewReader(io.TeeReader(s.write(address, f), &raw), remoting.MaxFrameBytes).Read()
+		_, err := wire.NewReader(io.TeeReader(s.write(address, f), &raw), wire.MaxFrameBytes).Read()
 		s.check(err)
 		frames[name] = raw.Bytes()
 	}
@@ -45,12 +44,12 @@ func (s *session) record() map[string][]byte {
 func CheckFrames(t *testing.T, version int, frames map[string][]byte) {
 	t.Helper()
 	s := &session{T: t, Target: Target{Version: version}}
-	decode := func(name string) *remoting.Frame {
-		f, err := remoting.NewReader(bytes.NewReader(frames[name]), remoting.MaxFrameBytes).Read()
+	decode := func(name string) *wire.Frame {
+		f, err := wire.NewReader(bytes.NewReader(frames[name]), wire.MaxFrameBytes).Read()
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		equal(t, name+": flag, opaque and version", []int{f.Flag, int(f.Opaque), f.Version}, []int{remoting.FlagReply, 42, version})
+		equal(t, name+": flag, opaque and version", []int{f.Flag, int(f.Opaque), f.Version}, []int{wire.FlagReply, 42, version})
 		return f
 	}
 

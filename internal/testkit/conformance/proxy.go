@@ -4,8 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // RunProxy checks the remoting port of a Proxy in cluster mode that stands in front of the target.
@@ -26,7 +25,7 @@ type proxySession struct {
 }
 
 // through sends to broker-a by way of the Proxy.
-func (s proxySession) through(send *remoting.Frame, pairs ...string) *remoting.Frame {
+func (s proxySession) through(send *wire.Frame, pairs ...string) *wire.Frame {
 	s.Helper()
 	return s.call(s.proxy, with(send, wire.SendBroker, brokerA, wire.SendProperties, properties(pairs...)))
 }
@@ -59,7 +58,7 @@ func proxyPassesOn(s proxySession) {
 
 	lost := with(s.single("lost"), wire.SendBroker, "no-such-broker")
 	lost.Opaque = -7
-	reply, err := remoting.NewReader(s.write(s.proxy, lost), remoting.MaxFrameBytes).Read()
+	reply, err := wire.NewReader(s.write(s.proxy, lost), wire.MaxFrameBytes).Read()
 	s.check(err)
 	equal(s, "a failure to pass a send on has a positive opaque", []bool{reply.Code != wire.ReplySuccess, reply.Opaque > 0}, []bool{true, true})
 }

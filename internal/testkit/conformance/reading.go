@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 func pulls(s *session) {
@@ -47,7 +46,7 @@ func pulls(s *session) {
 	s.refused(s.ask(s.pull(0, 0, 1)), wire.ReplyNoPermission, "forbidden")
 }
 
-func (s *session) query(key string, fields ...any) *remoting.Frame {
+func (s *session) query(key string, fields ...any) *wire.Frame {
 	s.Helper()
 	return s.ask(with(request(wire.RequestQueryMessage, "topic", s.topic, "key", key, "maxNum", 32,
 		"beginTimestamp", 0, "endTimestamp", int64(math.MaxInt64)), fields...))

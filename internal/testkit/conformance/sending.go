@@ -5,8 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 const (
@@ -46,7 +45,7 @@ func singleSend(s *session) {
 }
 
 func queueIDs(s *session) {
-	to := func(queue int) *remoting.Frame { return s.ask(s.single("x", wire.SendQueue, queue)) }
+	to := func(queue int) *wire.Frame { return s.ask(s.single("x", wire.SendQueue, queue)) }
 	for _, counts := range [][2]int{{1, 3}, {3, 1}} {
 		s.setTopic(brokerA, counts[0], counts[1], readWrite)
 		s.ok(to(2))
@@ -122,7 +121,7 @@ func batches(s *session) {
 
 func batchHeaders(s *session) {
 	s.createTopic(1)
-	pair := func(fields ...any) *remoting.Frame {
+	pair := func(fields ...any) *wire.Frame {
 		return with(s.batch(entry("a", wire.PropertyID, "A"), entry("b", wire.PropertyID, "B")), fields...)
 	}
 	s.refused(s.ask(pair(wire.SendProperties, properties(wire.PropertyDelayLevel, "1"))), wire.ReplyMessageIllegal, illegalRemark)
@@ -167,7 +166,7 @@ func delays(s *session) {
 
 func timerRules(s *session) {
 	s.createTopic(1)
-	try := func(name, value string) *remoting.Frame {
+	try := func(name, value string) *wire.Frame {
 		return s.ask(s.single(value, wire.SendProperties, properties(name, value)))
 	}
 	s.refused(try(wire.PropertyDelayLevel, "soon"), wire.ReplySystemError, "NumberFormatException")

@@ -11,8 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 const (
@@ -34,14 +33,14 @@ type session struct {
 	topic      string
 	nameServer string
 	brokers    map[string]string // addresses by name
-	conns      map[string]*remoting.Conn
+	conns      map[string]*wire.Conn
 }
 
 func newSession(t *testing.T, target Target) *session {
 	t.Helper()
 	s := &session{
 		T: t, Target: target, topic: "conformance-" + rand.Text(), nameServer: target.NameServers[0],
-		brokers: map[string]string{}, conns: map[string]*remoting.Conn{},
+		brokers: map[string]string{}, conns: map[string]*wire.Conn{},
 	}
 	info, err := wire.ParseClusterInfo(s.ok(s.call(s.nameServer, request(wire.RequestClusterInfo))).Body)
 	s.check(err)
@@ -52,15 +51,15 @@ func newSession(t *testing.T, target Target) *session {
 }
 
 // request takes its fields as name, value, name, value…
-func request(code int, fields ...any) *remoting.Frame {
-	return with(&remoting.Frame{Format: remoting.Binary, Code: code, Version: wire.Version533}, fields...)
+func request(code int, fields ...any) *wire.Frame {
+	return with(&wire.Frame{Format: wire.Binary, Code: code, Version: wire.Version533}, fields...)
 }
 
 // with sets fields. An empty value removes one.
-func with(f *remoting.Frame, fields ...any) *remoting.Frame {
+func with(f *wire.Frame, fields ...any) *wire.Frame {
 	for pair := range slices.Chunk(fields, 2) {
-		field := remoting.Field{Name: fmt.Sprint(pair[0]), Value: fmt.Sprint(pair[1])}
-		f.Fields = slices.DeleteFunc(f.Fields, func(old remoting.Field) bool { return old.Name == field.Name })
+		field := wire.Field{Name: fmt.Sprint(pair[0]), Value: fmt.Sprint(pair[1])}
+		f.Fields = slices.DeleteFunc(f.Fields, func(old wire.Field) bool { return old.Name == field.Name })
 		if field.Value != "" {
 			f.Fields = append(f.Fields, field)
 		}
@@ -116,12 +115,12 @@ func (s *session) dial(address string) net.Conn {
 }
 
 // write puts frames on a connection of their own, for the caller to read from.
-func (s *session) write(address string, frames ...*remoting.Frame) net.Conn {
+func (s *session) write(address string, frames ...*wire.Frame) net.Conn {
 	s.Helper()
 	socket := s.dial(address)
 	s.check(socket.SetDeadline(time.Now().Add(patience)))
 	for _, f := range frames {
-		encoded, err := remoting.AppendFrame(nil, f)
+		encoded, err := wire.AppendFrame(nil, f)
 		s.check(err)
 		_, err = socket.Write(encoded)
 		s.check(err)
@@ -129,10 +128,10 @@ func (s *session) write(address string, frames ...*remoting.Frame) net.Conn {
 	return socket
 }
 
-func (s *session) call(address string, f *remoting.Frame) *remoting.Frame {
+func (s *session) call(address string, f *wire.Frame) *wire.Frame {
 	s.Helper()
 	if s.conns[address] == nil {
-		s.conns[address] = remoting.NewConn(s.dial(address), patience)
+		s.conns[address] = wire.NewConn(s.dial(address), patience)
 		s.Cleanup(s.conns[address].Close)
 	}
 	reply, err := s.conns[address].Call(s.Context(), f)
@@ -140,12 +139,12 @@ func (s *session) call(address string, f *remoting.Frame) *remoting.Frame {
 	return reply
 }
 
-func (s *session) ask(f *remoting.Frame) *remoting.Frame {
+func (s *session) ask(f *wire.Frame) *wire.Frame {
 	s.Helper()
 	return s.call(s.brokers[brokerA], f)
 }
 
-func (s *session) ok(reply *remoting.Frame) *remoting.Frame {
+func (s *session) ok(reply *wire.Frame) *wire.Frame {
 	s.Helper()
 	if reply.Code != wire.ReplySuccess {
 		s.Fatalf("got code %d (%s), want success", reply.Code, reply.Remark)
@@ -153,7 +152,7 @@ func (s *session) ok(reply *remoting.Frame) *remoting.Frame {
 	return reply
 }
 
-func (s *session) refused(reply *remoting.Frame, code int, remarkHas string) {
+func (s *session) refused(reply *wire.Frame, code int, remarkHas string) {
 	s.Helper()
 	if reply.Code != code || !strings.Contains(reply.Remark, remarkHas) {
 		s.Errorf("got code %d (%.300s), want %d with %q", reply.Code, reply.Remark, code, remarkHas)
@@ -172,7 +171,7 @@ func (s *session) await(what string, done func() bool) {
 	}
 }
 
-func topicRequest(topic string, read, write, perm int) *remoting.Frame {
+func topicRequest(topic string, read, write, perm int) *wire.Frame {
 	return request(wire.RequestCreateTopic, "topic", topic, "defaultTopic", wire.TemplateTopic,
 		"readQueueNums", read, "writeQueueNums", write, "perm", perm,
 		"topicFilterType", "SINGLE_TAG", "topicSysFlag", 0, "order", false)
@@ -190,7 +189,7 @@ func (s *session) createTopic(queues int) {
 	s.setTopic(brokerA, queues, queues, readWrite)
 }
 
-func (s *session) askRoute(topic string) *remoting.Frame {
+func (s *session) askRoute(topic string) *wire.Frame {
 	s.Helper()
 	return s.call(s.nameServer, request(wire.RequestRoute, "topic", topic))
 }
@@ -214,7 +213,7 @@ func (s *session) awaitShare(want wire.QueueData) {
 }
 
 // single is a send to queue 0 that cannot create the topic.
-func (s *session) single(body string, fields ...any) *remoting.Frame {
+func (s *session) single(body string, fields ...any) *wire.Frame {
 	f := request(wire.RequestSend, wire.SendGroup, "conformance", wire.SendTopic, s.topic,
 		wire.SendTemplate, missingTemplate, wire.SendTemplateQueues, 4,
 		wire.SendQueue, 0, wire.SendSysFlag, 0, wire.SendBornAt, int64(bornAt), wire.SendFlag, 0)
@@ -222,7 +221,7 @@ func (s *session) single(body string, fields ...any) *remoting.Frame {
 	return with(f, fields...)
 }
 
-func (s *session) batch(entries ...wire.Entry) *remoting.Frame {
+func (s *session) batch(entries ...wire.Entry) *wire.Frame {
 	f := s.single("", wire.SendBatch, true)
 	for _, e := range entries {
 		f.Body = wire.AppendEntry(f.Body, e)
@@ -231,7 +230,7 @@ func (s *session) batch(entries ...wire.Entry) *remoting.Frame {
 }
 
 // send stores a message in queue 0, with properties given as name, value, name, value…
-func (s *session) send(body string, pairs ...string) *remoting.Frame {
+func (s *session) send(body string, pairs ...string) *wire.Frame {
 	s.Helper()
 	return s.ok(s.ask(s.single(body, wire.SendProperties, properties(pairs...))))
 }
@@ -243,13 +242,13 @@ func (s *session) offset(code, queue int) int {
 	return offset
 }
 
-func (s *session) pull(queue, offset, limit int) *remoting.Frame {
+func (s *session) pull(queue, offset, limit int) *wire.Frame {
 	return request(wire.RequestPull, "consumerGroup", "conformance", "topic", s.topic, "queueId", queue,
 		"queueOffset", offset, "maxMsgNums", limit, "sysFlag", 4, "commitOffset", 0, "suspendTimeoutMillis", 0,
 		"subscription", "*", "subVersion", 0, "expressionType", "TAG")
 }
 
-func (s *session) records(reply *remoting.Frame) []wire.Record {
+func (s *session) records(reply *wire.Frame) []wire.Record {
 	s.Helper()
 	records, err := wire.ParseRecords(s.ok(reply).Body)
 	s.check(err)

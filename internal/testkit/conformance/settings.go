@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // ExclusiveSettings returns the broker settings that RunExclusive needs, besides autoCreateTopicEnable=false.
@@ -94,7 +93,7 @@ func topicAttributes(s *session) {
 	s.send("a broker does not check the type", wire.PropertyKeys, "k")
 }
 
-func (s *session) rolledBackBatch() *remoting.Frame {
+func (s *session) rolledBackBatch() *wire.Frame {
 	return with(s.batch(entry("x")), wire.SendSysFlag, wire.SysFlagRolledBack)
 }
 

@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 const queueRefusal = "request queueId["
@@ -78,7 +77,7 @@ func topicLife(s *session) {
 
 func topicNames(s *session) {
 	longest := s.topic + "%|_" + strings.Repeat("x", 127-3-len(s.topic))
-	sendTo := func(topic string) *remoting.Frame {
+	sendTo := func(topic string) *wire.Frame {
 		return s.ask(s.single("x", wire.SendTopic, topic, wire.SendTemplate, wire.TemplateTopic))
 	}
 	s.ok(sendTo(longest))
@@ -113,7 +112,7 @@ func autoCreation(s *session) {
 // A send to a queue that cannot exist asks whether a broker has a topic, or has it make one,
 // and never stores anything.
 func probes(s *session) {
-	probe := func(broker, template string) *remoting.Frame {
+	probe := func(broker, template string) *wire.Frame {
 		return s.call(s.brokers[broker], s.single("probe", wire.SendQueue, math.MaxInt32, wire.SendTemplate, template))
 	}
 	s.refused(probe(brokerA, missingTemplate), wire.ReplyTopicNotExist, "not exist")

@@ -7,21 +7,20 @@ import (
 	"syscall"
 	"time"
 
-	"mqgateway/internal/remoting"
-	"mqgateway/internal/rocketmq/wire"
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // Any broker answers GET_MAX_OFFSET, which is how a client learns its version.
 func replyHeaders(s *session) {
-	for _, format := range []remoting.Format{remoting.JSON, remoting.Binary} {
-		for address, f := range map[string]*remoting.Frame{
+	for _, format := range []wire.Format{wire.JSON, wire.Binary} {
+		for address, f := range map[string]*wire.Frame{
 			s.nameServer:       request(wire.RequestRoute, "topic", wire.TemplateTopic),
 			s.brokers[brokerA]: request(wire.RequestMaxOffset, "topic", wire.TemplateTopic, "queueId", 0),
 		} {
 			f.Format = format
 			reply := s.ok(s.call(address, f))
 			equal(s, "version", reply.Version, s.Version)
-			equal(s, "format", reply.Format, byLine(s.Target, format, remoting.JSON))
+			equal(s, "format", reply.Format, byLine(s.Target, format, wire.JSON))
 		}
 	}
 }
@@ -38,7 +37,7 @@ func unknownRequests(s *session) {
 	unknown, known := request(9999), request(wire.RequestClusterInfo)
 	unknown.Opaque, known.Opaque = 1, 2
 	socket := s.write(s.nameServer, unknown, known)
-	replies := remoting.NewReader(socket, remoting.MaxFrameBytes)
+	replies := wire.NewReader(socket, wire.MaxFrameBytes)
 	first, err := replies.Read()
 	s.check(err)
 	equal(s, "the first reply's opaque", first.Opaque, 2)
@@ -51,17 +50,17 @@ func unknownRequests(s *session) {
 func oneWay(s *session) {
 	s.createTopic(1)
 	unanswered := s.single("one way")
-	unanswered.Flag, unanswered.Opaque = remoting.FlagOneWay, 1
+	unanswered.Flag, unanswered.Opaque = wire.FlagOneWay, 1
 	socket := s.write(s.brokers[brokerA], unanswered)
 	equal(s, "bodies", bodies(s.read(0, 1)), []string{"one way"})
 
 	answered := s.single("two ways")
 	answered.Opaque = 2
-	encoded, err := remoting.AppendFrame(nil, answered)
+	encoded, err := wire.AppendFrame(nil, answered)
 	s.check(err)
 	_, err = socket.Write(encoded)
 	s.check(err)
-	first, err := remoting.NewReader(socket, remoting.MaxFrameBytes).Read()
+	first, err := wire.NewReader(socket, wire.MaxFrameBytes).Read()
 	s.check(err)
 	equal(s, "the first reply's opaque", first.Opaque, 2)
 }

@@ -13,10 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/devcluster"
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/redisconn"
-	"mqgateway/internal/rocketmq"
 	"mqgateway/internal/testkit/memnet"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -27,19 +27,19 @@ const Fleet = "test"
 
 // A World is one cluster and one Redis.
 type World struct {
-	*devcluster.Cluster
+	*embedded.Cluster
 	Redis   *Redis
 	Network *memnet.Network
 	t       *testing.T
 }
 
 // Run calls test in a synctest bubble, and stops everything afterwards.
-func Run(t *testing.T, config devcluster.Config, test func(*testing.T, *World)) {
+func Run(t *testing.T, config embedded.Config, test func(*testing.T, *World)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		network := memnet.New()
 		config.Network = network
-		test(t, &World{Cluster: devcluster.ForTest(t, config), Redis: startRedis(t, network), Network: network, t: t})
+		test(t, &World{Cluster: embedded.ForTest(t, config), Redis: startRedis(t, network), Network: network, t: t})
 	})
 }
 

@@ -1,0 +1,111 @@
+// Package rocketmq is the gateway's client of RocketMQ 4.9 and 5.x. It finds routes for
+// routecache, and encodes and sends messages for producerpool.
+package rocketmq
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/textfile"
+	"mqgateway/producerpool"
+	"mqgateway/routecache"
+)
+
+// brokerTimeout is the silence after which a send's outcome is unknown.
+const brokerTimeout = 30 * time.Second
+
+var errClosed = errors.New("the RocketMQ client is closed")
+
+// A Client holds the connections to one cluster. Any number of goroutines may use it.
+type Client struct {
+	config      Config
+	prefix      string // of topics and the group, in prefix mode
+	group       string
+	nameServers []*nameServer
+
+	keys        *textfile.Watched[keyPair]        // nil without credentials
+	authorities *textfile.Watched[*x509.CertPool] // nil for the system's
+
+	nameServerLinks, brokerLinks links
+
+	newNames        *rate.Limiter
+	directory       directory
+	addressWarnings rate.Sometimes
+	comparisons     rate.Sometimes
+
+	longestLevels atomic.Pointer[wire.DelayLevels]
+
+	ids        idSource
+	compressor wire.Compressor
+	drafts     draftPool
+
+	ctx    context.Context // ends with Close
+	cancel context.CancelCauseFunc
+	// starting keeps a goroutine from being added while Close waits.
+	starting sync.Mutex
+	running  sync.WaitGroup
+}
+
+var (
+	_ routecache.Source    = (*Client)(nil)
+	_ producerpool.Backend = (*Client)(nil)
+)
+
+// New returns a Client, which connects only when it is used.
+func New(config Config) (*Client, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	c := &Client{config: config.withDefaults()}
+	if err := c.watchFiles(); err != nil {
+		return nil, err
+	}
+	c.config.BrokerAddresses = make(map[string]string)
+	for advertised, address := range config.BrokerAddresses {
+		c.config.BrokerAddresses[escapeAddress(advertised)] = address
+	}
+	if c.config.Namespace != "" && c.config.NamespaceMode == NamespacePrefix {
+		c.prefix = c.config.Namespace + "%"
+	}
+	c.group = c.prefix + c.config.ProducerGroup
+	// Sorted, so that sidecars given the list in different orders settle a disagreement alike.
+	for _, address := range slices.Compact(slices.Sorted(slices.Values(config.NameServers))) {
+		c.nameServers = append(c.nameServers, &nameServer{address: address})
+	}
+	c.nameServerLinks = links{client: c, timeout: nameServerTimeout}
+	c.brokerLinks = links{client: c, timeout: brokerTimeout}
+	c.newNames = rate.NewLimiter(newNamesPerSecond, newNamesBurst)
+	c.addressWarnings.Interval = time.Minute
+	c.comparisons.Interval = compareEvery
+	c.longestLevels.Store(&c.config.DelayLevels)
+	c.ids.seed()
+	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	return c, nil
+}
+
+// Close ends all requests and connections, and waits for the Client's goroutines.
+func (c *Client) Close() {
+	c.starting.Lock()
+	c.cancel(errClosed)
+	c.starting.Unlock()
+	c.running.Wait()
+}
+
+// spawn runs work in a goroutine that Close waits for, unless closing has begun.
+func (c *Client) spawn(work func()) error {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	if c.ctx.Err() != nil {
+		return errClosed
+	}
+	c.running.Go(work)
+	return nil
+}

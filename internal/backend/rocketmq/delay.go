@@ -1,0 +1,155 @@
+package rocketmq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/producerpool"
+	"mqgateway/routecache"
+)
+
+// checkDelay refuses what no broker could take. The rest is each broker's to judge.
+func checkDelay(m *producerpool.Message, now time.Time) error {
+	const onlyOne = "give only one of delay, deliver_at and delay_level"
+	const tooLong = "it is more than 68 years ahead, which no broker can be set to wait"
+	switch {
+	case m.Delay != 0 && (!m.DeliverAt.IsZero() || m.DelayLevel != 0):
+		return invalid("delay", onlyOne)
+	case !m.DeliverAt.IsZero() && m.DelayLevel != 0:
+		return invalid("deliver_at", onlyOne)
+	case m.Delay < 0:
+		return invalid("delay", "it is %v; it must be at least 0s", m.Delay)
+	case m.Delay > wire.LongestDelay:
+		return invalid("delay", tooLong)
+	case m.DelayLevel < 0:
+		return invalid("delay_level", "it is %d; it must be at least 1", m.DelayLevel)
+	case !m.DeliverAt.IsZero() && m.DeliverAt.Sub(now) > wire.LongestDelay:
+		return invalid("deliver_at", tooLong)
+	}
+	return nil
+}
+
+func isDelayed(m *producerpool.Message, now time.Time) bool {
+	return m.Delay > 0 || m.DelayLevel > 0 || m.DeliverAt.After(now)
+}
+
+func delayField(m *producerpool.Message) string {
+	switch {
+	case m.DelayLevel > 0:
+		return "delay_level"
+	case m.Delay > 0:
+		return "delay"
+	default:
+		return "deliver_at"
+	}
+}
+
+// timerOf returns how far ahead a delay or deliver_at lies.
+func timerOf(m *producerpool.Message) time.Duration {
+	if m.DeliverAt.IsZero() {
+		return m.Delay
+	}
+	return max(0, time.Until(m.DeliverAt))
+}
+
+// A schedule is the property that holds a message back. The zero value holds nothing back.
+type schedule struct {
+	property string
+	value    int64
+	due      time.Time
+}
+
+// schedule returns the verdict in place of a send, if the message cannot be held back as it asks.
+func (l *link) schedule(ctx context.Context, b *producerpool.Batch) (schedule, *producerpool.Verdict) {
+	m := b.Messages[0]
+	if !isDelayed(m, time.Now()) {
+		return schedule{}, nil
+	}
+	settings, err := l.fixedSettings(ctx, b.Broker.Name, b.Topic)
+	if err != nil {
+		return schedule{}, new(l.client.notSent(b.Broker, err))
+	}
+	delay, refusal := l.client.scheduleAt(b.Broker, settings, m)
+	if refusal != nil {
+		return schedule{}, &producerpool.Verdict{Outcome: producerpool.NotStored, Err: refusal}
+	}
+	return delay, nil
+}
+
+// scheduleAt chooses between a timer and a level. A broker would acknowledge both wrong choices:
+// 4.9 delivers a timer at once, and every release lowers a level that it does not have.
+func (c *Client) scheduleAt(broker routecache.Broker, s *brokerSettings, m *producerpool.Message) (schedule, *producerpool.Error) {
+	const roundUp = time.Millisecond - 1
+	refuse := func(code producerpool.Code, what string) (schedule, *producerpool.Error) {
+		detail := fmt.Sprintf("%s %s: %.300s", c.describe(broker), what, s.levels)
+		if s.levelsFromFlag {
+			detail += ". The broker does not tell its levels; if it has others, give them in --delay-levels"
+		}
+		return schedule{}, &producerpool.Error{Code: code, Field: delayField(m), Detail: detail}
+	}
+	switch level := slices.Index(s.levels, m.Delay) + 1; {
+	case m.DelayLevel > len(s.levels):
+		return refuse(producerpool.CodeInvalidRequest, fmt.Sprintf("has no level %d; use one from 1 to %d, for these delays", m.DelayLevel, len(s.levels)))
+	case m.DelayLevel > 0:
+		return schedule{wire.PropertyDelayLevel, int64(m.DelayLevel), time.Now().Add(s.levels.Delay(m.DelayLevel))}, nil
+	case s.version >= wire.Version500 && m.Delay > 0:
+		return schedule{wire.PropertyTimerDelay, (m.Delay + roundUp).Milliseconds(), time.Now().Add(m.Delay)}, nil
+	case s.version >= wire.Version500:
+		return schedule{wire.PropertyTimerDeliver, m.DeliverAt.Add(roundUp).UnixMilli(), m.DeliverAt}, nil
+	case m.Delay > 0 && level > 0:
+		return schedule{wire.PropertyDelayLevel, int64(level), time.Now().Add(m.Delay)}, nil
+	}
+	return refuse(producerpool.CodeUnsupportedByBroker, "is older than RocketMQ 5.0 and has no timers; use delay_level, or one of these delays")
+}
+
+// HasUnusualDelay reports whether only a broker with settings of its own could take the message's delay.
+func (c *Client) HasUnusualDelay(m *producerpool.Message) bool {
+	return m.DelayLevel > len(c.config.DelayLevels) || timerOf(m) > wire.StockMaxTimer
+}
+
+// CheckDelay asks one of the topic's brokers whether it would take the message's delay, so that a
+// refusal can come before anything is admitted. An error is a *producerpool.Error.
+func (c *Client) CheckDelay(ctx context.Context, topic string, route routecache.Route, m *producerpool.Message) error {
+	var refusal *producerpool.Error
+	err := c.askAny(ctx, route, func(ctx context.Context, broker routecache.Broker) error {
+		s, err := c.settingsOf(ctx, broker, topic)
+		if err != nil {
+			return err
+		}
+		if _, refusal = c.scheduleAt(broker, s, m); refusal == nil && s.maxTimer > 0 && timerOf(m) > s.maxTimer {
+			refusal = &producerpool.Error{Code: producerpool.CodeInvalidRequest, Field: delayField(m), Detail: fmt.Sprintf(
+				"%s holds a message back for at most %s; ask for less, or raise its %s", c.describe(broker), wire.DelayLevels{s.maxTimer}, wire.SettingMaxTimer)}
+		}
+		return nil
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// LongestDelay is how long a broker may keep the message out of its topic, by all the delay
+// levels that the client knows of.
+func (c *Client) LongestDelay(m *producerpool.Message) time.Duration {
+	if m.DelayLevel > 0 {
+		return c.longestLevels.Load().Delay(m.DelayLevel)
+	}
+	return timerOf(m)
+}
+
+// noteLevels keeps the longest delay that any broker has for each level.
+func (c *Client) noteLevels(levels wire.DelayLevels) {
+	for {
+		old := c.longestLevels.Load()
+		longest := make(wire.DelayLevels, max(len(*old), len(levels)))
+		for i := range longest {
+			longest[i] = max(old.Delay(i+1), levels.Delay(i+1))
+		}
+		if c.longestLevels.CompareAndSwap(old, &longest) {
+			return
+		}
+	}
+}

@@ -1,0 +1,248 @@
+package embedded
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+)
+
+const (
+	templateQueues = 8
+	maxQueues      = 1024
+	maxTopicLength = 127
+	templatePerm   = wire.PermRead | wire.PermWrite | wire.PermInherit
+)
+
+// TopicConfig is a topic's shape on one broker.
+type TopicConfig struct {
+	ReadQueues, WriteQueues int
+	// Perm is made of wire.PermRead, wire.PermWrite and wire.PermInherit.
+	Perm int
+	// Type is the attribute message.type, and Compacted stands for cleanup.policy=COMPACTION.
+	Type      string
+	Compacted bool
+}
+
+func ordinaryTopic(queues int) TopicConfig {
+	return TopicConfig{ReadQueues: queues, WriteQueues: queues, Perm: wire.PermRead | wire.PermWrite}
+}
+
+// Broker is a master without slaves.
+type Broker struct {
+	Server
+	name string
+
+	// Guarded by Cluster.mu.
+	topics     map[string]*topic
+	maxTopics  int
+	listed     bool   // it belongs in routes
+	advertised string // in place of its own address
+	diskFull   bool
+	logEnd     int64
+	delayed    int64 // the next offset in the internal topic of delayed messages
+}
+
+func newBroker(c *Cluster, name string) *Broker {
+	b := &Broker{name: name, topics: map[string]*topic{}}
+	b.init(c, b)
+	if !c.config.NoAutoCreate {
+		b.putTopic(wire.TemplateTopic, TopicConfig{ReadQueues: templateQueues, WriteQueues: templateQueues, Perm: templatePerm})
+	}
+	b.putTopic(name, TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: templatePerm})
+	b.maxTopics = len(b.topics) + c.config.MaxTopics
+	return b
+}
+
+// Name returns broker-a, broker-b or the like.
+func (b *Broker) Name() string { return b.name }
+
+// CreateTopic gives a topic that many queues on this broker, readable and writable. It also resizes.
+func (b *Broker) CreateTopic(name string, queues int) { b.SetTopic(name, ordinaryTopic(queues)) }
+
+// SetTopic creates or changes a topic on this broker, keeping its messages.
+func (b *Broker) SetTopic(name string, config TopicConfig) {
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	b.putTopic(name, config)
+}
+
+// Topic returns a topic's shape, and whether this broker has it.
+func (b *Broker) Topic(name string) (TopicConfig, bool) {
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	if t := b.topics[name]; t != nil {
+		return t.config, true
+	}
+	return TopicConfig{}, false
+}
+
+// DeleteTopic removes a topic and its messages from this broker, and this broker from its route.
+func (b *Broker) DeleteTopic(name string) {
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	b.dropTopic(name)
+	for _, n := range b.cluster.nameServers {
+		if entry := n.listening(b); entry != nil {
+			delete(entry.topics, name)
+		}
+	}
+}
+
+// Advertise puts another address in routes, as a wrong brokerIP1 does. "" restores the true one.
+func (b *Broker) Advertise(address string) {
+	b.reregister(func() { b.advertised = address })
+}
+
+// FillDisk makes the store refuse writes, or take them again.
+func (b *Broker) FillDisk(full bool) {
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	b.diskFull = full
+}
+
+// Reorder holds every other send back for a moment, so that a pipelined successor overtakes it.
+// A real broker does that now and then.
+func (b *Broker) Reorder(on bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reorder = on
+}
+
+func (b *Broker) started()  { b.reregister(func() { b.listed = true }) }
+func (b *Broker) stopping() { b.reregister(func() { b.listed = false }) }
+
+func (b *Broker) reregister(change func()) {
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	change()
+	for _, n := range b.cluster.nameServers {
+		n.register(b)
+	}
+}
+
+func (b *Broker) advertisedAddress() string { return cmp.Or(b.advertised, b.Address()) }
+
+func (b *Broker) putTopic(name string, config TopicConfig) *topic {
+	t := b.topics[name]
+	if t == nil {
+		// The name may be a slice of a large frame header.
+		t = &topic{name: strings.Clone(name), queues: map[int]*queue{}}
+		b.topics[t.name] = t
+	}
+	t.config = config
+	for _, n := range b.cluster.nameServers {
+		if entry := n.listening(b); entry != nil {
+			entry.topics[t.name] = config
+		}
+	}
+	return t
+}
+
+func (b *Broker) dropTopic(name string) {
+	if t := b.topics[name]; t != nil {
+		b.cluster.store.drop(t)
+		delete(b.topics, name)
+	}
+}
+
+// advance returns r's place in the commit log, and moves the end of the log past it.
+func (b *Broker) advance(r *record) int64 {
+	const fixedRecordBytes = 91
+	position := b.logEnd
+	b.logEnd += int64(fixedRecordBytes + len(r.body) + len(r.topic.name) + len(r.properties))
+	return position
+}
+
+func (b *Broker) handle(r *Request) *wire.Frame {
+	if r.isSend() {
+		reply, stored := b.send(r)
+		b.cluster.announce(stored)
+		return reply
+	}
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	switch r.Code {
+	case wire.RequestPull:
+		return b.pull(r)
+	case wire.RequestQueryMessage:
+		return b.query(r)
+	case wire.RequestMinOffset, wire.RequestMaxOffset:
+		return b.offset(r)
+	case wire.RequestBrokerConfig:
+		return b.cluster.settings.reply()
+	case wire.RequestTopicConfig:
+		return b.topicSettings(r)
+	case wire.RequestCreateTopic:
+		return b.updateTopic(r)
+	case wire.RequestDeleteInBroker:
+		b.dropTopic(r.Topic()) // the route stays until each NameServer is told too
+		return success()
+	}
+	return unsupported(r)
+}
+
+func (b *Broker) updateTopic(r *Request) *wire.Frame {
+	name := r.Topic()
+	config := TopicConfig{ReadQueues: r.int("readQueueNums"), WriteQueues: r.int("writeQueueNums"), Perm: r.int("perm")}
+	if r.badField != nil {
+		return r.refuseBadField()
+	}
+	if reply := b.checkTopicName(name); reply != nil {
+		return reply
+	}
+	if name == wire.TemplateTopic || name == b.name || strings.HasPrefix(name, "rmq_sys_") || isForbidden(name) {
+		return refusal(b.invalidParameter(), "The topic[%s] is conflict with system topic.", name)
+	}
+	if reply := b.checkRoom(name, config); reply != nil {
+		return reply
+	}
+	if t := b.topics[name]; t != nil {
+		config.Type, config.Compacted = t.config.Type, t.config.Compacted
+	}
+	if b.cluster.is5x() {
+		config = config.withAttributes(r.Fields.Get("attributes"))
+	}
+	b.putTopic(name, config)
+	return success()
+}
+
+func (b *Broker) checkRoom(name string, config TopicConfig) *wire.Frame {
+	if b.topics[name] == nil && len(b.topics) >= b.maxTopics {
+		return refusal(wire.ReplyNoPermission, "the embedded cluster holds at most %d topics; restart it to empty it", b.cluster.config.MaxTopics)
+	}
+	if min(config.ReadQueues, config.WriteQueues) < 0 || max(config.ReadQueues, config.WriteQueues) > maxQueues {
+		return refusal(wire.ReplyNoPermission, "the embedded cluster gives a topic 0 to %d queues on each broker", maxQueues)
+	}
+	return nil
+}
+
+func (b *Broker) invalidParameter() int {
+	if b.cluster.config.Version >= wire.Version532 {
+		return wire.ReplyInvalidParameter
+	}
+	return wire.ReplySystemError
+}
+
+func (b *Broker) checkTopicName(name string) *wire.Frame {
+	illegal := func(c rune) bool {
+		return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && !strings.ContainsRune("%|_-", c)
+	}
+	switch {
+	case strings.TrimSpace(name) == "":
+		return refusal(b.invalidParameter(), "The specified topic is blank.")
+	case strings.ContainsFunc(name, illegal):
+		return refusal(b.invalidParameter(), "The specified topic contains illegal characters, allowing only ^[%%|a-zA-Z0-9_-]+$")
+	case len(name) > maxTopicLength:
+		return refusal(b.invalidParameter(), "The specified topic is longer than topic max length.")
+	}
+	return nil
+}
+
+func isForbidden(topic string) bool {
+	return slices.Contains([]string{
+		"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
+	}, topic)
+}

@@ -1,0 +1,108 @@
+package embedded_test
+
+import (
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/backend/rocketmq/wire"
+)
+
+func TestActions(t *testing.T) {
+	for name, want := range map[string]struct {
+		action         embedded.Action
+		code           int
+		took           time.Duration
+		stored, hungUp bool
+	}{
+		"Pass":             {action: embedded.Pass(), stored: true},
+		"Reply":            {action: embedded.Reply(wire.ReplySystemBusy, "busy"), code: wire.ReplySystemBusy},
+		"ReplyRaw":         {action: embedded.ReplyRaw("HTTP/1.1 400 Bad Request\r\n"), code: noAnswer, hungUp: true},
+		"Silence":          {action: embedded.Silence(), code: noAnswer, took: patience},
+		"HangUp":           {action: embedded.HangUp(), code: noAnswer, hungUp: true},
+		"StoreThenReply":   {action: embedded.StoreThenReply(wire.ReplyFlushDiskTimeout, ""), code: wire.ReplyFlushDiskTimeout, stored: true},
+		"StoreThenSilence": {action: embedded.StoreThenSilence(), code: noAnswer, took: patience, stored: true},
+		"StoreThenHangUp":  {action: embedded.StoreThenHangUp(), code: noAnswer, stored: true, hungUp: true},
+		"After":            {action: embedded.Pass().After(time.Second), took: time.Second, stored: true},
+		"After, too late":  {action: embedded.Pass().After(2 * patience), code: noAnswer, took: patience},
+		"ReplyAfter":       {action: embedded.Pass().ReplyAfter(2 * patience), code: noAnswer, took: patience, stored: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, embedded.Config{}, func(c *client) {
+				c.broker.Intercept(wire.RequestSend, embedded.Always(want.action))
+				start := time.Now()
+				c.expect(message(topic, "x"), want.code)
+				synctest.Wait()
+				took, stored, hungUp := time.Since(start), len(c.cluster.Messages(topic)) == 1, c.conn.Closed()
+				if took != want.took || stored != want.stored || hungUp != want.hungUp {
+					c.Errorf("took, stored, hung up: got %v, %t, %t, want %v, %t, %t", took, stored, hungUp, want.took, want.stored, want.hungUp)
+				}
+			})
+		})
+	}
+}
+
+func TestHooksApplyByCodeAndRunOut(t *testing.T) {
+	inFakeTime(t, embedded.Config{}, func(c *client) {
+		c.broker.Intercept(embedded.AnyCode, embedded.Always(embedded.Reply(wire.ReplyGoAway, "")))
+		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Reply(wire.ReplySystemBusy, "")))
+		c.expect(message(topic, "busy"), wire.ReplySystemBusy)
+		c.expect(message(topic, "passed"), wire.ReplySuccess)
+		c.broker.Intercept(wire.RequestSend, nil)
+		c.expect(message(topic, "sent away"), wire.ReplyGoAway)
+		c.expectStored("passed")
+		if n := c.broker.Requests(wire.RequestSend); n != 3 {
+			c.Errorf("counted %d sends, want 3", n)
+		}
+	})
+}
+
+func TestHeldRequestIsCarriedOutAfterItsClientHasGone(t *testing.T) {
+	inFakeTime(t, embedded.Config{}, func(c *client) {
+		release := make(chan struct{})
+		c.broker.Intercept(wire.RequestSend, embedded.Always(embedded.Pass().When(release)))
+		c.expect(message(topic, "late"), noAnswer)
+		c.conn.Close()
+		c.expectStored()
+		close(release)
+		synctest.Wait()
+		c.expectStored("late")
+	})
+}
+
+func TestReorderLetsAPipelinedSendOvertake(t *testing.T) {
+	for on, want := range map[bool][]string{false: {"first", "second"}, true: {"second", "first"}} {
+		inFakeTime(t, embedded.Config{}, func(c *client) {
+			c.broker.Reorder(on)
+			var senders sync.WaitGroup
+			for _, body := range []string{"first", "second"} {
+				senders.Go(func() { c.expect(message(topic, body), wire.ReplySuccess) })
+				synctest.Wait()
+			}
+			senders.Wait()
+			c.expectStored(want...)
+		})
+	}
+}
+
+func TestCloseEndsEveryWait(t *testing.T) {
+	inFakeTime(t, embedded.Config{}, func(c *client) {
+		never := make(chan struct{})
+		c.expect(delayed("delayed", time.Hour), wire.ReplySuccess)
+		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().When(never)))
+		c.expect(message(topic, "held"), noAnswer)
+		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().ReplyWhen(never)))
+		c.expect(message(topic, "unanswered"), noAnswer)
+		c.broker.Freeze()
+		c.expect(message(topic, "unread"), noAnswer)
+
+		c.cluster.Close()
+		time.Sleep(2 * time.Hour)
+		c.expectStored("unanswered")
+		if err := c.broker.Start(); err == nil {
+			c.Error("a broker of a closed cluster started")
+		}
+	})
+}

@@ -1,0 +1,79 @@
+package embedded
+
+import (
+	"cmp"
+	"sync/atomic"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+)
+
+// Proxy is the remoting port of a 5.x Proxy in cluster mode. Unlike a real one, it caches neither
+// routes nor types. What it passes on skips the broker's hooks.
+type Proxy struct {
+	Server
+	lastOpaque atomic.Int32
+}
+
+func (*Proxy) started()  {}
+func (*Proxy) stopping() {}
+
+func (p *Proxy) handle(r *Request) *wire.Frame {
+	var reply *wire.Frame
+	switch {
+	case r.Code == wire.RequestRoute:
+		reply = p.route(r)
+	case r.isSend():
+		if reply = p.checkType(r); reply == nil {
+			reply = p.passOn(r, r.Fields.Get(wire.SendBroker))
+		}
+	case r.Code == wire.RequestPull, r.Code == wire.RequestMinOffset, r.Code == wire.RequestMaxOffset:
+		reply = p.passOn(r, r.Fields.Get(wire.FieldBroker))
+	default:
+		return unsupported(r)
+	}
+	if reply.Fields.Get(wire.FieldTraceOn) == "" {
+		reply.Fields = append(reply.Fields, wire.Field{Name: "MSG_REGION", Value: region}, wire.Field{Name: wire.FieldTraceOn, Value: "false"})
+	}
+	return reply
+}
+
+func (p *Proxy) route(r *Request) *wire.Frame {
+	p.cluster.mu.Lock()
+	defer p.cluster.mu.Unlock()
+	return p.cluster.nameServers[0].route(r, func(group *wire.BrokerData) {
+		group.Addresses[wire.MasterID], group.ActingMaster = p.Address(), false
+	})
+}
+
+// checkType looks only at the request's own properties, and so takes every batch for NORMAL.
+func (p *Proxy) checkType(r *Request) *wire.Frame {
+	properties := wire.ParseProperties(r.Fields.Get(wire.SendProperties))
+	actual := wire.TypeNormal
+	if timer, _ := timerProperty(properties); timer != "" || properties[wire.PropertyDelayLevel] != "" {
+		actual = wire.TypeDelay
+	} else if properties[wire.PropertyShardingKey] != "" {
+		actual = wire.TypeFIFO
+	}
+	expected := wire.TypeUnspecified
+	for _, b := range p.cluster.brokers {
+		if config, ok := b.Topic(r.Topic()); ok {
+			expected = cmp.Or(config.Type, wire.TypeNormal)
+		}
+	}
+	if expected == actual || expected == wire.TypeMixed || properties["TRANSFER_FLAG"] != "" {
+		return nil
+	}
+	return refusal(wire.ReplyMessageIllegal, "TopicMessageType validate failed, the expected type is %s, but actual type is %s", expected, actual)
+}
+
+func (p *Proxy) passOn(r *Request, name string) *wire.Frame {
+	if name == "" {
+		return refusal(wire.ReplyNoBrokerName, "Request doesn't have field bname")
+	}
+	opaque := p.lastOpaque.Add(1)
+	if b := p.cluster.Broker(name); b != nil && b.running() {
+		return b.handle(r)
+	}
+	r.Opaque = opaque // A real Proxy forgets to put the caller's back.
+	return refusal(wire.ReplyTopicNotExist, "No topic route info in name server for the topic: %s", name)
+}

@@ -1,0 +1,221 @@
+package embedded
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+)
+
+const (
+	maxMessageBytes    = 4 << 20
+	sysFlagTransaction = 0x00C
+	region             = "DefaultRegion"
+)
+
+func illegalMessage() *wire.Frame {
+	return refusal(wire.ReplyMessageIllegal, "the message is illegal, maybe msg body or properties length not matched. "+
+		"msg body length limit %dB, msg properties length limit 32KB.", maxMessageBytes)
+}
+
+// send returns the reply, and the records that entered a queue.
+func (b *Broker) send(r *Request) (*wire.Frame, []*record) {
+	shared := record{
+		broker:    b,
+		queue:     r.int(wire.SendQueue),
+		flag:      int32(r.int(wire.SendFlag)),
+		sysFlag:   int32(r.int(wire.SendSysFlag)),
+		bornAt:    time.UnixMilli(r.int64(wire.SendBornAt)),
+		bornHost:  r.from,
+		storeHost: r.to,
+	}
+	wantedQueues := r.int(wire.SendTemplateQueues)
+	if r.badField != nil {
+		return r.refuseBadField(), nil
+	}
+	if len(r.Body) == 0 && b.cluster.is5x() {
+		return refusal(wire.ReplySystemError, "java.lang.NullPointerException: the body is null"), nil
+	}
+	properties := wire.ParseProperties(r.Fields.Get(wire.SendProperties))
+	if shared.sysFlag&sysFlagTransaction != 0 && !r.IsBatch() || properties["TRAN_MSG"] != "" {
+		return unimplemented("transactions"), nil
+	}
+	properties["CLUSTER"] = Name
+	if b.cluster.is5x() {
+		properties["MSG_REGION"], properties["TRACE_ON"] = region, "true"
+	}
+
+	b.cluster.mu.Lock()
+	defer b.cluster.mu.Unlock()
+	var reply *wire.Frame
+	if shared.topic, reply = b.topicForSend(r, wantedQueues); reply != nil {
+		return reply, nil
+	}
+	// Neither the write bit nor the smaller of the two counts is checked.
+	config := shared.topic.config
+	if shared.queue >= max(config.ReadQueues, config.WriteQueues) || shared.queue < 0 && config.WriteQueues <= 0 {
+		return refusal(b.invalidParameter(), "request queueId[%d] is illegal, TopicConfig [topicName=%s, readQueueNums=%d, writeQueueNums=%d] Producer: %s",
+			shared.queue, shared.topic.name, config.ReadQueues, config.WriteQueues, r.from), nil
+	}
+	if shared.queue < 0 {
+		shared.queue = mathrand.IntN(config.WriteQueues)
+	}
+	if b.diskFull {
+		return refusal(wire.ReplyServiceNotAvailable, "service not available now. It may be caused by one of the following reasons: the broker's disk is full"), nil
+	}
+	if r.IsBatch() {
+		return b.sendBatch(r, shared, properties)
+	}
+	return b.sendSingle(r, &shared, properties)
+}
+
+func (b *Broker) topicForSend(r *Request, wantedQueues int) (*topic, *wire.Frame) {
+	name := r.Topic()
+	if reply := b.checkTopicName(name); reply != nil {
+		return nil, reply
+	}
+	if isForbidden(name) {
+		return nil, refusal(wire.ReplyNoPermission, "Sending message to topic[%s] is forbidden.", name)
+	}
+	if t := b.topics[name]; t != nil {
+		return t, nil
+	}
+	template := b.topics[r.Fields.Get(wire.SendTemplate)]
+	if template == nil || template.config.Perm&wire.PermInherit == 0 {
+		return nil, refusal(wire.ReplyTopicNotExist, "topic[%s] not exist, apply first please!", name)
+	}
+	queues := max(0, min(wantedQueues, template.config.WriteQueues))
+	config := TopicConfig{ReadQueues: queues, WriteQueues: queues, Perm: template.config.Perm &^ wire.PermInherit}
+	if reply := b.checkRoom(name, config); reply != nil {
+		return nil, reply
+	}
+	return b.putTopic(name, config), nil
+}
+
+func (b *Broker) sendSingle(r *Request, message *record, properties map[string]string) (*wire.Frame, []*record) {
+	if b.cluster.is5x() {
+		if properties[wire.PropertyID] == "" {
+			var id [16]byte
+			_, _ = rand.Read(id[:]) // never fails
+			properties[wire.PropertyID] = fmt.Sprintf("%X", id)
+		}
+	} else {
+		delete(properties, "WAIT")
+	}
+	if message.topic.config.Compacted && lacksKeys(properties) {
+		return refusal(wire.ReplyMessageIllegal, "Required message key is missing"), nil
+	}
+	var reply *wire.Frame
+	if message.due, reply = b.dueTime(properties); reply != nil {
+		return reply, nil
+	}
+	if !message.due.IsZero() {
+		properties["REAL_TOPIC"], properties["REAL_QID"] = message.topic.name, strconv.Itoa(message.queue)
+	}
+	message.body, message.properties = r.Body, b.encodeProperties(properties)
+	if len(message.body) > maxMessageBytes || len(message.properties) > wire.MaxStoredPropertyBytes {
+		return illegalMessage(), nil
+	}
+
+	var stored []*record
+	offset := b.delayed
+	message.position = b.advance(message)
+	if message.due.IsZero() {
+		b.cluster.store.append(message)
+		stored, offset = []*record{message}, message.offset
+	} else if reply := b.schedule(message); reply != nil {
+		return reply, nil
+	}
+	return b.acknowledge(wire.OffsetID(r.to, message.position), message.queue, offset, properties), stored
+}
+
+func (b *Broker) sendBatch(r *Request, shared record, header map[string]string) (*wire.Frame, []*record) {
+	if level, _ := strconv.Atoi(header[wire.PropertyDelayLevel]); level > 0 || shared.sysFlag&sysFlagTransaction != 0 {
+		return illegalMessage(), nil
+	}
+	if len(r.Body) > maxMessageBytes {
+		if b.cluster.is5x() {
+			return refusal(wire.ReplySystemError, "java.lang.RuntimeException: message body size exceeded"), nil
+		}
+		return illegalMessage(), nil
+	}
+	entries, err := wire.ParseEntries(r.Body)
+	switch timer, _ := timerProperty(header); {
+	case err != nil:
+		return b.damaged("a malformed batch (%v)", err), nil
+	case len(entries) == 0 || len(entries) > wire.MaxBatchEntries:
+		return b.damaged("a batch of %d entries", len(entries)), nil
+	case timer != "":
+		return b.damaged("a batch with %s in its header", timer), nil
+	}
+
+	appended := b.encodeProperties(header)
+	records := make([]*record, len(entries))
+	for i, entry := range entries {
+		message := shared
+		message.flag, message.body = entry.Flag, bytes.Clone(entry.Body) // lets the frame go
+		separator := ""
+		if n := len(entry.Properties); n > 0 && entry.Properties[n-1] != wire.ValueEnd {
+			separator = string(wire.ValueEnd)
+		}
+		message.properties = string(entry.Properties) + separator + appended
+		if len(message.properties) > wire.MaxStoredPropertyBytes {
+			return b.damaged("a batch entry with %d bytes of properties, where %d is the most", len(message.properties), wire.MaxStoredPropertyBytes), nil
+		}
+		if shared.topic.config.Compacted && lacksKeys(wire.ParseProperties(message.properties)) {
+			return b.damaged("a batch entry without KEYS for a compacted topic"), nil
+		}
+		records[i] = &message
+	}
+	ids := make([]string, len(records))
+	for i, message := range records {
+		message.position = b.advance(message)
+		b.cluster.store.append(message)
+		ids[i] = wire.OffsetID(r.to, message.position)
+	}
+	return b.acknowledge(strings.Join(ids, ","), shared.queue, records[0].offset, header), records
+}
+
+func lacksKeys(properties map[string]string) bool {
+	return strings.TrimSpace(properties[wire.PropertyKeys]) == ""
+}
+
+// damaged refuses a request that a real broker would take and then lose messages over. The refusal
+// is one that no client can take for a passing fault.
+func (b *Broker) damaged(format string, args ...any) *wire.Frame {
+	err := fmt.Errorf("%s was sent %s: a real broker may acknowledge that, and then lose messages", b.name, fmt.Sprintf(format, args...))
+	if b.cluster.damage == nil {
+		b.cluster.damage = err
+	}
+	return refusal(wire.ReplySystemError, "%v", err)
+}
+
+func (b *Broker) acknowledge(offsetIDs string, queue int, offset int64, header map[string]string) *wire.Frame {
+	reply := success(
+		wire.Field{Name: "msgId", Value: offsetIDs},
+		numberField("queueId", queue),
+		numberField("queueOffset", offset),
+		wire.Field{Name: "MSG_REGION", Value: region},
+		wire.Field{Name: "TRACE_ON", Value: "true"},
+	)
+	if id := header[wire.PropertyID]; id != "" && b.cluster.is5x() {
+		reply.Fields = append(reply.Fields, wire.Field{Name: "transactionId", Value: id})
+	}
+	return reply
+}
+
+func (b *Broker) encodeProperties(properties map[string]string) string {
+	var encoded []byte
+	for name, value := range properties {
+		encoded = wire.AppendProperty(encoded, name, value)
+	}
+	if !b.cluster.is5x() {
+		encoded = bytes.TrimSuffix(encoded, []byte{wire.ValueEnd})
+	}
+	return string(encoded)
+}

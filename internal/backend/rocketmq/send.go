@@ -1,0 +1,163 @@
+package rocketmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/producerpool"
+	"mqgateway/routecache"
+)
+
+const (
+	// noTemplate names no topic, which keeps a broker from making one that it does not know.
+	noTemplate = "GATEWAY_NO_TEMPLATE"
+	// templateQueues is the number of queues that a new topic gets on each broker.
+	templateQueues = 4
+)
+
+// Send makes one attempt to store the batch.
+func (l *link) Send(ctx context.Context, b *producerpool.Batch) producerpool.Verdict {
+	if fault := batchFault(b); fault != "" {
+		return refusedLocally(producerpool.CodeInvalidRequest, fault)
+	}
+	if len(b.Messages) > 1 || overflowsDLedger(b) {
+		settings, err := l.fixedSettings(ctx, b.Broker.Name, b.Topic)
+		if err != nil {
+			return l.client.notSent(b.Broker, err)
+		}
+		if settings.replication == dledger {
+			return l.client.refusedForDLedger(b)
+		}
+	}
+	var delay schedule
+	if b.Messages[0].Encoded().Alone {
+		var refusal *producerpool.Verdict
+		if delay, refusal = l.schedule(ctx, b); refusal != nil {
+			return *refusal
+		}
+	}
+
+	c := l.client
+	select {
+	case l.drafting <- struct{}{}:
+	case <-ctx.Done():
+		return c.notSent(b.Broker, context.Cause(ctx))
+	}
+	d := c.drafts.get(batchBytes(b))
+	fields, body := d.compose(c, b, delay)
+	reply, err := l.callAndRelease(ctx, wire.RequestSend, fields, body, func() {
+		c.drafts.put(d)
+		<-l.drafting
+	})
+	switch {
+	case err == nil:
+		return l.judge(ctx, b, reply, delay.due)
+	case errors.Is(err, wire.ErrTooLarge):
+		return refusedLocally(producerpool.CodeTooLarge, err.Error())
+	case errors.Is(err, wire.ErrNotWritten):
+		return c.notSent(b.Broker, err)
+	default:
+		verdict := c.unknown(b.Broker, "did not answer the send: "+err.Error())
+		verdict.StaleRoute = true
+		return verdict
+	}
+}
+
+// batchFault finds what a broker would acknowledge and then get wrong.
+func batchFault(b *producerpool.Batch) string {
+	if n := len(b.Messages); n == 0 || n > wire.MaxBatchEntries {
+		return fmt.Sprintf("a batch holds from 1 to %d messages, not %d", wire.MaxBatchEntries, n)
+	}
+	for _, m := range b.Messages {
+		switch e := m.Encoded(); {
+		case e.ID == "" || len(e.Metadata)+sendRoom(m, e.Alone) > maxPropertyBytes:
+			return "the message was not prepared, or has changed since"
+		case len(b.Messages) > 1 && (e.Alone || e.Class != b.Messages[0].Encoded().Class):
+			return "the messages cannot share a batch"
+		}
+	}
+	return ""
+}
+
+// compose writes a batch as RequestSend too, because 4.9 skips the topic's ACL on RequestSendBatch.
+// A batch's header has no properties, since they would override those of every entry.
+func (d *draft) compose(c *Client, b *producerpool.Batch, delay schedule) (wire.Fields, []byte) {
+	first := b.Messages[0].Encoded()
+	fields := c.appendSendFields(d.fields[:0], b.Broker, c.prefix+b.Topic, b.Queue, first.Class)
+	var room [layoutRoom]byte
+	layout := appendNumber(room[:0], layoutProperty, b.Layout)
+
+	if len(b.Messages) == 1 {
+		d.properties = append(d.properties[:0], first.Metadata...)
+		if b.Messages[0].Keyed() {
+			d.properties = append(d.properties, layout...)
+		}
+		if delay.property != "" {
+			d.properties = appendNumber(d.properties, delay.property, delay.value)
+		}
+		return append(fields, wire.Field{Name: wire.SendProperties, Value: string(d.properties)}), first.Body
+	}
+
+	d.body = d.body[:0]
+	for _, m := range b.Messages {
+		entry := wire.Entry{Body: m.Encoded().Body, Properties: m.Encoded().Metadata}
+		if m.Keyed() {
+			d.properties = append(append(d.properties[:0], entry.Properties...), layout...)
+			entry.Properties = d.properties
+		}
+		d.body = wire.AppendEntry(d.body, entry)
+	}
+	return append(fields, wire.Field{Name: wire.SendBatch, Value: "true"}), d.body
+}
+
+// appendSendFields lets a Template broker make the topic.
+func (c *Client) appendSendFields(fields wire.Fields, broker routecache.Broker, fullTopic string, queue, sysFlag int) wire.Fields {
+	template := noTemplate
+	if broker.Template {
+		template = wire.TemplateTopic
+	}
+	return append(fields,
+		wire.Field{Name: wire.SendGroup, Value: c.group},
+		wire.Field{Name: wire.SendTopic, Value: fullTopic},
+		wire.Field{Name: wire.SendTemplate, Value: template},
+		wire.Field{Name: wire.SendTemplateQueues, Value: strconv.Itoa(templateQueues)},
+		wire.Field{Name: wire.SendQueue, Value: strconv.Itoa(queue)},
+		wire.Field{Name: wire.SendSysFlag, Value: strconv.Itoa(sysFlag)},
+		wire.Field{Name: wire.SendBornAt, Value: strconv.FormatInt(time.Now().UnixMilli(), 10)},
+		wire.Field{Name: wire.SendFlag, Value: "0"},
+		wire.Field{Name: wire.SendBroker, Value: broker.Name},
+	)
+}
+
+func appendNumber(properties []byte, name string, value int64) []byte {
+	properties = append(append(properties, name...), wire.NameEnd)
+	return append(strconv.AppendInt(properties, value, 10), wire.ValueEnd)
+}
+
+func refusedLocally(code producerpool.Code, detail string) producerpool.Verdict {
+	return producerpool.Verdict{
+		Outcome: producerpool.NotStored,
+		Retry:   producerpool.RetrySingly,
+		Err:     &producerpool.Error{Code: code, Detail: detail},
+	}
+}
+
+func (c *Client) notSent(broker routecache.Broker, cause error) producerpool.Verdict {
+	return producerpool.Verdict{
+		Outcome:    producerpool.NotStored,
+		Retry:      producerpool.RetryLater,
+		StaleRoute: true,
+		Err:        &producerpool.Error{Code: producerpool.CodeBrokerUnreachable, Detail: fmt.Sprintf("%s: %v", c.describe(broker), cause)},
+	}
+}
+
+func (c *Client) unknown(broker routecache.Broker, what string) producerpool.Verdict {
+	return producerpool.Verdict{Err: &producerpool.Error{
+		Code:   producerpool.CodeOutcomeUnknown,
+		Detail: fmt.Sprintf("%s %s. The message may have been stored, so sending it again may duplicate it", c.describe(broker), what),
+	}}
+}

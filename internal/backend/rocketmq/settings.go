@@ -1,0 +1,193 @@
+package rocketmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/routecache"
+)
+
+const (
+	// settingsLife is how long a broker's settings are used before they are asked for again.
+	settingsLife    = 30 * time.Second
+	settingsTimeout = 3 * time.Second
+)
+
+// A replication is the way in which a broker group copies messages.
+type replication uint8
+
+const (
+	unknownReplication replication = iota
+	// masterSlave includes a lone master, and acting-master mode.
+	masterSlave
+	dledger
+	controller
+)
+
+// rocksDBIndexLag is the longest that the RocksDB index holds entries back: it writes once it has
+// 1,000 of them, or when none has come for 100 ms.
+const rocksDBIndexLag = 100 * time.Second
+
+// brokerSettings are the settings of one broker that change what its replies mean.
+type brokerSettings struct {
+	askedAt time.Time
+	// version is the broker's release number. It is known even if the rest is not.
+	version int
+	// hidden says why the broker would not tell. The fields below then hold what is safe to assume.
+	hidden error
+
+	levels wire.DelayLevels
+	// levelsFromFlag is set if the levels are the gateway's own setting.
+	levelsFromFlag bool
+	// maxTimer is 0 if it is not known.
+	maxTimer    time.Duration
+	replication replication
+
+	// noIndex names the setting for which the broker cannot find messages, or is "".
+	noIndex    string
+	indexLag   time.Duration
+	queryLimit int
+
+	risks []string
+}
+
+// cachedSettings belong to one connection, so a broker that restarts is asked again.
+type cachedSettings struct {
+	asking chan struct{} // lets one request ask at a time
+	known  atomic.Pointer[brokerSettings]
+}
+
+// settingsOf connects to the broker if need be.
+func (c *Client) settingsOf(ctx context.Context, broker routecache.Broker, topic string) (*brokerSettings, error) {
+	l, err := c.brokerLinks.connect(ctx, c.reach(broker))
+	if err != nil {
+		return nil, c.unreachable(broker, err)
+	}
+	settings, err := l.settings(ctx, broker.Name, topic)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.describe(broker), err)
+	}
+	return settings, nil
+}
+
+// cacheOf goes by name, because one connection to a Proxy reaches many brokers.
+func (l *link) cacheOf(broker string) *cachedSettings {
+	entry, ok := l.brokers.Load(broker)
+	if !ok {
+		entry, _ = l.brokers.LoadOrStore(broker, &cachedSettings{asking: make(chan struct{}, 1)})
+	}
+	return entry.(*cachedSettings)
+}
+
+// fixedSettings is settings for what changes only with a restart, so one answer serves for the whole connection.
+func (l *link) fixedSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+	if known := l.cacheOf(broker).known.Load(); known != nil && known.hidden == nil {
+		return known, nil
+	}
+	return l.settings(ctx, broker, topic)
+}
+
+// settings returns those of the named broker. An error means that asking again may help.
+func (l *link) settings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+	cache := l.cacheOf(broker)
+	if known := cache.known.Load(); known.fresh() {
+		return known, nil
+	}
+
+	ctx, cancel := context.WithTimeoutCause(ctx, settingsTimeout, fmt.Errorf("no reply within %v", settingsTimeout))
+	defer cancel()
+	select {
+	case cache.asking <- struct{}{}:
+		defer func() { <-cache.asking }()
+	case <-ctx.Done():
+		return nil, fmt.Errorf("asking for its settings: %w", context.Cause(ctx))
+	}
+	old := cache.known.Load()
+	if old.fresh() {
+		return old, nil
+	}
+	settings, err := l.askSettings(ctx, broker, topic)
+	if err != nil {
+		return nil, fmt.Errorf("asking for its settings: %w", err)
+	}
+	if old != nil && old.hidden == nil {
+		// A running broker reports a change of these at once, but makes it only at a restart.
+		settings.levels, settings.levelsFromFlag, settings.replication = old.levels, old.levelsFromFlag, old.replication
+	}
+	cache.known.Store(settings)
+	return settings, nil
+}
+
+func (s *brokerSettings) fresh() bool { return s != nil && time.Since(s.askedAt) < settingsLife }
+
+func (l *link) askSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+	c := l.client
+	reply, err := l.call(ctx, wire.RequestBrokerConfig, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	s := &brokerSettings{askedAt: time.Now(), version: reply.Version, levels: c.config.DelayLevels, levelsFromFlag: true, queryLimit: queryLimit}
+	switch {
+	case reply.Code == wire.ReplySuccess:
+		s.read(wire.ParseSettings(reply.Body))
+		c.noteLevels(s.levels)
+	case isDenial(reply):
+		s.hidden = errors.New("it does not show its settings to the gateway's user")
+		if !lacksRight(reply) {
+			s.askedAt = time.Time{} // Wrong keys can be replaced at any moment, and sends pass from then on.
+		}
+	case reply.Code == wire.ReplyNotSupported:
+		s.hidden = errors.New("a Proxy does not pass on requests for a broker's settings")
+		// This reply has the Proxy's release number. One that it passes on has the broker's.
+		if reply, err = l.call(ctx, wire.RequestMaxOffset, c.queueFields(Queue{Broker: routecache.Broker{Name: broker}, Topic: topic}), nil); err != nil {
+			return nil, err
+		}
+		if reply.Code != wire.ReplySuccess && !isDenial(reply) && topic != noTopic {
+			return nil, errors.New("the Proxy " + answered(reply))
+		}
+		s.version = reply.Version
+	case reply.Code == wire.ReplySystemBusy, reply.Code == wire.ReplyGoAway:
+		return nil, errors.New("it " + answered(reply))
+	default:
+		s.hidden = errors.New("it " + answered(reply))
+	}
+	return s, nil
+}
+
+func (s *brokerSettings) read(told map[string]string) {
+	s.risks = risksOf(told)
+	if levels, err := wire.ParseDelayLevels(told[wire.SettingDelayLevels]); err == nil {
+		s.levels, s.levelsFromFlag = levels, false
+	}
+	if seconds, err := strconv.ParseInt(told[wire.SettingMaxTimer], 10, 32); err == nil {
+		s.maxTimer = time.Duration(seconds) * time.Second
+	}
+	if limit, err := strconv.Atoi(told[wire.SettingQueryLimit]); err == nil {
+		s.queryLimit = min(limit, queryLimit)
+	}
+	switch {
+	case told[wire.SettingDLedger] == "true":
+		s.replication = dledger
+	case told[wire.SettingController] == "true":
+		s.replication = controller
+	case told[wire.SettingDLedger] == "false":
+		s.replication = masterSlave
+	}
+
+	// Brokers before 5.5 have only the first of these settings.
+	switch readsFiles := told[wire.SettingIndexFileRead] != "false"; {
+	case told[wire.SettingIndex] == "false":
+		s.noIndex = wire.SettingIndex
+	case readsFiles && told[wire.SettingIndexFileWrite] == "false":
+		s.noIndex = wire.SettingIndexFileWrite
+	case !readsFiles && told[wire.SettingIndexRocksDB] != "true":
+		s.noIndex = wire.SettingIndexFileRead
+	case !readsFiles:
+		s.indexLag = rocksDBIndexLag
+	}
+}

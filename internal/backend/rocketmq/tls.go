@@ -1,0 +1,96 @@
+package rocketmq
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+
+	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/textfile"
+)
+
+// TLS says how NameServers and brokers are spoken to and verified.
+type TLS struct {
+	Enabled bool
+	// CAFile holds the authorities to trust in place of the system's, and is read again when it changes.
+	CAFile string
+	// Insecure accepts any certificate.
+	Insecure bool
+}
+
+func readAuthorities(path string) (*x509.CertPool, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("broker-ca-file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(text)) {
+		return nil, fmt.Errorf("broker-ca-file: %s holds no certificate; it must be PEM, with a line -----BEGIN CERTIFICATE-----", path)
+	}
+	return roots, nil
+}
+
+// A handshakeError comes from a server that was reached, so its address is not what needs mending.
+type handshakeError struct {
+	cause error
+	mend  string
+}
+
+func (e *handshakeError) Error() string {
+	// The cause can quote the names in a certificate.
+	return fmt.Sprintf("the TLS handshake failed: %.300q. %s", e.cause.Error(), e.mend)
+}
+
+func (e *handshakeError) Unwrap() error { return e.cause }
+
+// secure takes the socket over, and verifies the server against the host that was dialled.
+func (c *Client) secure(socket net.Conn, address string) (net.Conn, error) {
+	host, _, _ := net.SplitHostPort(address) // It has been dialled, so it is well formed.
+	config := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12, InsecureSkipVerify: c.config.TLS.Insecure}
+	if c.authorities != nil {
+		config.RootCAs = c.authorities.Get()
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
+	defer cancel()
+	secured := tls.Client(socket, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		_ = socket.Close() // the cause is already known
+		return nil, &handshakeError{err, handshakeMend(err, host)}
+	}
+	return abruptConn{secured}, nil
+}
+
+func handshakeMend(err error, host string) string {
+	const stock = "RocketMQ's built-in test certificate works only with --broker-tls-insecure"
+	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+		return fmt.Sprintf("Give the server a certificate that names %s, or dial a name that it has "+
+			"(--nameserver, --broker-address OLD=NEW); %s", host, stock)
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return "Renew the server's certificate, or mend this machine's clock"
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "Name the authority that signed the server's certificate with --broker-ca-file; " + stock
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Sprintf("The server was silent for %v: it is stalled, or does not speak TLS and --broker-tls must be off", dialTimeout)
+	}
+	return "If the server does not speak TLS, set its tls.server.mode to permissive or enforcing, or turn --broker-tls off"
+}
+
+// An abruptConn closes without TLS's farewell, which a stalled server would hold up for 5 s.
+type abruptConn struct{ *tls.Conn }
+
+func (c abruptConn) Close() error { return c.NetConn().Close() }
+
+// explainHangUp adds the likely cause when a server ends a plain connection before its first reply.
+func (l *link) explainHangUp(ctx context.Context, err error) error {
+	if l.conn.Version() != 0 || !l.conn.Closed() || ctx.Err() != nil || l.client.config.TLS.Enabled ||
+		errors.Is(err, wire.ErrNoReply) || errors.Is(err, wire.ErrClosed) || errors.Is(err, wire.ErrMalformed) {
+		return err
+	}
+	return fmt.Errorf("%w (a server that enforces TLS does that; if this one does, set --broker-tls)", err)
+}
