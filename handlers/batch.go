@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/msgjson"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -115,7 +115,7 @@ func (b *batch) read(document []byte) *api.Problem {
 // readEnvelope reports whether it read on to the document's end, or to a syntax error.
 func (b *batch) readEnvelope() (problem *api.Problem, finished bool) {
 	parser := &b.parser
-	if kind := parser.Peek(); kind != msgjson.Object {
+	if kind := parser.Peek(); kind != body.Object {
 		parser.Value()
 		return invalid("body", fmt.Sprintf("is %v; %s, or send an array of payloads to /stream with format=array", kind, batchShape)), true
 	}
@@ -123,14 +123,14 @@ func (b *batch) readEnvelope() (problem *api.Problem, finished bool) {
 	for spelt := range parser.Members() {
 		name, _ := spelt.Text() // A name that is not text is reported as an empty one.
 		switch kind := parser.Peek(); {
-		case kind == msgjson.Null || kind == msgjson.Invalid:
+		case kind == body.Null || kind == body.Invalid:
 			parser.Value()
 		case name != "messages":
 			return invalid("body", fmt.Sprintf("its field %s %v (%s); defaults for all messages go in the query",
 				quote(name), errUnknownField, suggest(name, []string{"messages"}))), false
 		case found:
 			return invalid("messages", errGivenTwice.Error()), false
-		case kind != msgjson.Array:
+		case kind != body.Array:
 			return invalid("messages", fmt.Sprintf("is %v; %s", kind, batchShape)), false
 		default:
 			found = true

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"mqgateway/api"
-	"mqgateway/internal/msgjson"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -39,7 +39,7 @@ func (x *exchange) keepEvent(m *producerpool.Message) *api.Problem {
 		return problem
 	}
 	if asJSON && !m.Keyed() {
-		inBody, err := textAt(new(msgjson.Parser), m.Payload, msgjson.Pointer{"partitionkey"})
+		inBody, err := textAt(new(body.Parser), m.Payload, body.Pointer{"partitionkey"})
 		if err != nil {
 			return invalid("body", "the CloudEvent's partitionkey cannot be read: "+err.Error())
 		}

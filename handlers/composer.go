@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/msgjson"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -28,7 +28,7 @@ type composer struct {
 	query  sendQuery
 	// traceparent and tracestate go to every message without a trace context of its own.
 	traceparent, tracestate string
-	parser                  msgjson.Parser
+	parser                  body.Parser
 	routeAsked              bool
 	// deadline is a batch's. A stream has none.
 	deadline time.Time
@@ -104,7 +104,7 @@ func (c *composer) fromPayload(payload []byte, m *producerpool.Message) *api.Pro
 // fromObject makes a message of the parser's next value. After a syntax error its result means nothing.
 func (c *composer) fromObject(m *producerpool.Message) *api.Problem {
 	c.fields, c.payloadField, c.faults = api.MessageFields{Properties: c.fields.Properties[:0]}, "", nil
-	if kind := c.parser.Peek(); kind != msgjson.Object {
+	if kind := c.parser.Peek(); kind != body.Object {
 		c.parser.Value()
 		return invalid("", fmt.Sprintf(`is %v; a message is an object such as {"text":"hello"}, and bare payloads go to /stream with format=lines or format=array`, kind))
 	}
@@ -131,13 +131,13 @@ func (c *composer) fault(field string, err error) {
 	}
 }
 
-func (c *composer) readMember(spelt msgjson.Value) {
+func (c *composer) readMember(spelt body.Value) {
 	known := [...]string{
 		"text", "json", "base64", "key", "partition", "tag", "lookup_keys", "properties", "delay", "deliver_at", "delay_level", "idempotency_key",
 	}
 	at := slices.IndexFunc(known[:], spelt.Is)
 	switch {
-	case c.parser.Peek() == msgjson.Null:
+	case c.parser.Peek() == body.Null:
 		c.parser.Value()
 	case at < 0:
 		c.parser.Value()
@@ -184,14 +184,14 @@ func (c *composer) readLookupKeys() (err error) {
 	add := func() {
 		value := c.parser.Value()
 		switch key, keyErr := value.Text(); {
-		case value.Kind() == msgjson.Null:
+		case value.Kind() == body.Null:
 		case len(c.fields.LookupKeys) == maxListed:
 			err = errTooMany
 		default:
 			c.fields.LookupKeys, err = append(c.fields.LookupKeys, key), cmp.Or(err, keyErr)
 		}
 	}
-	if c.parser.Peek() != msgjson.Array {
+	if c.parser.Peek() != body.Array {
 		add()
 		return err
 	}
@@ -202,9 +202,9 @@ func (c *composer) readLookupKeys() (err error) {
 }
 
 func (c *composer) readProperties() (err error) {
-	if kind := c.parser.Peek(); kind != msgjson.Object {
+	if kind := c.parser.Peek(); kind != body.Object {
 		// PHP writes an empty map as an empty list.
-		if value := c.parser.Value(); value.Kind() == msgjson.Array && len(bytes.TrimSpace(value[1:])) == 1 {
+		if value := c.parser.Value(); value.Kind() == body.Array && len(bytes.TrimSpace(value[1:])) == 1 {
 			return nil
 		}
 		return fmt.Errorf(`is %v; it must be an object such as {"region":"eu"}`, kind)
@@ -216,7 +216,7 @@ func (c *composer) readProperties() (err error) {
 		value := c.parser.Value()
 		name, nameErr := spelt.Text()
 		switch text, textErr := value.Text(); {
-		case value.Kind() == msgjson.Null:
+		case value.Kind() == body.Null:
 		case nameErr != nil:
 			err = fmt.Errorf("a name %w", nameErr)
 		case textErr != nil:

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/duration"
+	"mqgateway/internal/text"
 	"mqgateway/producerpool"
 )
 
@@ -112,12 +112,12 @@ func parseInteger(text string) (int, error) {
 	return int(n), nil
 }
 
-func parseDuration(text string) (time.Duration, error) {
-	d, err := duration.Parse(text)
-	if errors.Is(err, duration.ErrRange) {
-		return 0, fmt.Errorf("%s is %w; send a shorter duration", quote(text), err)
+func parseDuration(typed string) (time.Duration, error) {
+	d, err := text.ParseDuration(typed)
+	if errors.Is(err, text.ErrDurationRange) {
+		return 0, fmt.Errorf("%s is %w; send a shorter duration", quote(typed), err)
 	} else if err != nil {
-		return 0, fmt.Errorf("%s is not a duration; write a number and its unit, such as 500ms, 90s, 10m, 2h or 7d", quote(text))
+		return 0, fmt.Errorf("%s is not a duration; write a number and its unit, such as 500ms, 90s, 10m, 2h or 7d", quote(typed))
 	}
 	return d, nil
 }

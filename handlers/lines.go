@@ -7,8 +7,7 @@ import (
 	"io"
 
 	"mqgateway/api"
-	"mqgateway/internal/msgjson"
-	"mqgateway/internal/records"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -31,7 +30,7 @@ func (in *intake) read(encoding encoding, buffers *streamMemory) *api.Problem {
 		record, err := reader.Next()
 		var problem *api.Problem
 		switch {
-		case errors.Is(err, records.ErrTooLong):
+		case errors.Is(err, body.ErrTooLong):
 			problem = tooLong
 		case errors.Is(err, io.EOF):
 			return nil
@@ -67,16 +66,16 @@ func (in *intake) read(encoding encoding, buffers *streamMemory) *api.Problem {
 	return nil
 }
 
-func (in *intake) newReader(plain io.Reader) (reader *records.Reader, tooLong *api.Problem) {
+func (in *intake) newReader(plain io.Reader) (reader *body.Reader, tooLong *api.Problem) {
 	payload := in.server.Pool.Settings(in.topic).MaxMessageBytes
 	switch in.query.options.Format {
 	case "lines":
-		return records.Lines(plain, payload+len(msgjson.BOM+"\r\n"), in.growLong), tooLarge("payload", payload, mendLargePayload)
+		return body.Lines(plain, payload+len(body.BOM+"\r\n"), in.growLong), tooLarge("payload", payload, mendLargePayload)
 	case "array":
-		return records.Elements(plain, payload, in.growLong), tooLarge("payload", payload, mendLargePayload)
+		return body.Elements(plain, payload, in.growLong), tooLarge("payload", payload, mendLargePayload)
 	default:
 		limit := max(api.MaxBatchBytes, 2*payload)
-		return records.Lines(plain, limit, in.growLong), tooLarge("", limit, "put each message on a line of its own")
+		return body.Lines(plain, limit, in.growLong), tooLarge("", limit, "put each message on a line of its own")
 	}
 }
 
@@ -85,7 +84,7 @@ func (in *intake) compose(record []byte, line int64, m *producerpool.Message) *a
 	switch in.query.options.Format {
 	case "lines":
 		if line == 1 {
-			record = bytes.TrimPrefix(record, []byte(msgjson.BOM))
+			record = bytes.TrimPrefix(record, []byte(body.BOM))
 		}
 		if bare, ok := bytes.CutSuffix(record, []byte("\n")); ok {
 			record = bytes.TrimSuffix(bare, []byte("\r"))
@@ -104,7 +103,7 @@ func (in *intake) compose(record []byte, line int64, m *producerpool.Message) *a
 		return in.fromPayload(payload, m)
 
 	default:
-		if len(bytes.TrimSpace(bytes.TrimPrefix(record, []byte(msgjson.BOM)))) == 0 {
+		if len(bytes.TrimSpace(bytes.TrimPrefix(record, []byte(body.BOM)))) == 0 {
 			return nil
 		}
 		in.parser.Reset(record)
@@ -126,7 +125,7 @@ func atLine(problem *api.Problem, line int64) *api.Problem {
 
 // explain words an error that no on_invalid can skip.
 func (in *intake) explain(err error, encoding encoding, line int64) *api.Problem {
-	syntax, isSyntax := errors.AsType[records.SyntaxError](err)
+	syntax, isSyntax := errors.AsType[body.SyntaxError](err)
 	problem, isProblem := errors.AsType[*api.Problem](err)
 	switch {
 	case errors.Is(err, errStopped):

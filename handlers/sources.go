@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"mqgateway/api"
-	"mqgateway/internal/msgjson"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -16,7 +16,7 @@ import (
 type source struct {
 	spelt   string
 	header  string
-	pointer msgjson.Pointer
+	pointer body.Pointer
 }
 
 func parseSource(text string) (source, error) {
@@ -27,7 +27,7 @@ func parseSource(text string) (source, error) {
 		}
 		return source{spelt: text, header: name}, nil
 	}
-	pointer, ok := msgjson.ParsePointer(text)
+	pointer, ok := body.ParsePointer(text)
 	if !ok || text == "" {
 		return source{}, fmt.Errorf("%s is neither a JSON Pointer nor a header; write /order/id or header:X-Order-Id", quote(text))
 	}
@@ -70,7 +70,7 @@ func (q *sendQuery) extract(m *producerpool.Message) *api.Problem {
 	if q.keyFrom == nil && q.tagFrom == nil && q.idempotencyKeyFrom == nil {
 		return nil
 	}
-	parser := new(msgjson.Parser)
+	parser := new(body.Parser)
 	take := func(name string, from *source, field *string, given bool) *api.Problem {
 		if from == nil || given {
 			return nil
@@ -92,7 +92,7 @@ func (q *sendQuery) extract(m *producerpool.Message) *api.Problem {
 }
 
 // textAt returns "" if the payload has nothing at the pointer.
-func textAt(parser *msgjson.Parser, payload []byte, pointer msgjson.Pointer) (string, error) {
+func textAt(parser *body.Parser, payload []byte, pointer body.Pointer) (string, error) {
 	value, err := parser.Find(payload, pointer)
 	if err != nil || value == nil {
 		return "", err

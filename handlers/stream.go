@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/records"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -63,7 +63,7 @@ func (st *stream) anyTaken() bool { return st.tally.Stored+st.tally.Queued > 0 }
 // run returns the first failure, or nil once the whole body is accounted for.
 func (st *stream) run(encoding encoding) *api.Problem {
 	s, x := st.server, st.x
-	buffers, problem := s.reserveForStream(x.r.Context(), 2*records.Window, time.Now().Add(st.timeout))
+	buffers, problem := s.reserveForStream(x.r.Context(), 2*body.Window, time.Now().Add(st.timeout))
 	if problem != nil {
 		return problem
 	}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mqgateway/internal/spelling"
+	"mqgateway/internal/text"
 )
 
 // maxEcho bounds how much of a caller's text a reply or the log repeats.
@@ -35,7 +35,7 @@ func suggest(name string, known []string) string {
 		if strings.HasPrefix(candidate, propertyPrefix) && strings.HasPrefix(meant, propertyPrefix) {
 			return "did you mean " + quote(meant) + "?"
 		}
-		distance := spelling.Distance(fold(meant), fold(candidate))
+		distance := text.Distance(fold(meant), fold(candidate))
 		if distance <= max(1, len(candidate)/3) && (best == "" || distance < bestDistance) {
 			best, bestDistance = candidate, distance
 		}

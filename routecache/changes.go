@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"mqgateway/internal/rediskeys"
+	"mqgateway/internal/redisconn"
 	"mqgateway/internal/wait"
 
 	"github.com/redis/go-redis/v9"
@@ -46,14 +46,14 @@ func (f *fleet) announce(ctx context.Context, topic string) error {
 	ctx, cancel := context.WithTimeout(ctx, redisWait)
 	defer cancel()
 	return f.redis.XAdd(ctx, &redis.XAddArgs{
-		Stream: rediskeys.Changes(f.name), MaxLen: changesKept, Approx: true, Values: []string{"topic", topic},
+		Stream: redisconn.ChangesKey(f.name), MaxLen: changesKept, Approx: true, Values: []string{"topic", topic},
 	}).Err()
 }
 
 func (f *fleet) position(ctx context.Context) (epoch, lastID string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, redisWait)
 	defer cancel()
-	keys := []string{rediskeys.Changes(f.name), rediskeys.Epoch(f.name)}
+	keys := []string{redisconn.ChangesKey(f.name), redisconn.EpochKey(f.name)}
 	reply, err := f.pulse.Run(ctx, f.redis, keys, rand.Text(), keepFor.Milliseconds()).StringSlice()
 	if err != nil {
 		return "", "", err
@@ -62,7 +62,7 @@ func (f *fleet) position(ctx context.Context) (epoch, lastID string, err error) 
 		return "", "", fmt.Errorf("a script answered with %d values, not 3", len(reply))
 	}
 	if reply[2] != "" {
-		f.rubbish(rediskeys.Changes(f.name), errors.New(reply[2]))
+		f.rubbish(redisconn.ChangesKey(f.name), errors.New(reply[2]))
 	}
 	return reply[0], reply[1], nil
 }
@@ -72,7 +72,7 @@ func (f *fleet) changesAfter(ctx context.Context, id string) ([]redis.XMessage, 
 	ctx, cancel := context.WithTimeout(ctx, listenTime+time.Second)
 	defer cancel()
 	streams, err := f.redis.XRead(ctx, &redis.XReadArgs{
-		Streams: []string{rediskeys.Changes(f.name), id}, Count: changesPerRead, Block: listenTime,
+		Streams: []string{redisconn.ChangesKey(f.name), id}, Count: changesPerRead, Block: listenTime,
 	}).Result()
 	if errors.Is(err, redis.Nil) || err == nil && len(streams) == 0 {
 		return nil, nil
@@ -87,7 +87,7 @@ func (f *fleet) changesAfter(ctx context.Context, id string) ([]redis.XMessage, 
 func (f *fleet) hasRoutes(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*redisWait)
 	defer cancel()
-	changes, err := f.redis.XRevRangeN(ctx, rediskeys.Changes(f.name), "+", "-", 32).Result()
+	changes, err := f.redis.XRevRangeN(ctx, redisconn.ChangesKey(f.name), "+", "-", 32).Result()
 	if err != nil {
 		return false
 	}

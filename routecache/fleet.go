@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"mqgateway/internal/rediskeys"
+	"mqgateway/internal/redisconn"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -119,13 +119,13 @@ func (f *fleet) swap(ctx context.Context, topic string, seen view, e entry, text
 func (f *fleet) release(ctx context.Context, topic string) error {
 	ctx, cancel := context.WithTimeout(ctx, redisWait)
 	defer cancel()
-	return f.redis.HDel(ctx, rediskeys.Topic(f.name, topic), "lease_until").Err()
+	return f.redis.HDel(ctx, redisconn.TopicKey(f.name, topic), "lease_until").Err()
 }
 
 func (f *fleet) run(ctx context.Context, script *redis.Script, topic string, args ...any) (view, error) {
 	ctx, cancel := context.WithTimeout(ctx, redisWait)
 	defer cancel()
-	key, before := rediskeys.Topic(f.name, topic), time.Now()
+	key, before := redisconn.TopicKey(f.name, topic), time.Now()
 	reply, err := script.Run(ctx, f.redis, []string{key}, append([]any{maxEntryBytes}, args...)...).Slice()
 	if err != nil {
 		return view{}, err

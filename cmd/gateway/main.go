@@ -16,7 +16,7 @@ import (
 	"mqgateway/internal/config"
 	"mqgateway/internal/ops"
 	"mqgateway/internal/telemetry"
-	"mqgateway/internal/termsafe"
+	"mqgateway/internal/text"
 )
 
 const (
@@ -153,6 +153,6 @@ func report(stderr io.Writer, err error) int {
 
 func complain(stderr io.Writer, message string) {
 	for line := range strings.SplitSeq(message, "\n") {
-		_, _ = fmt.Fprintln(stderr, "gateway:", termsafe.Line(line)) // There is nowhere else to say it.
+		_, _ = fmt.Fprintln(stderr, "gateway:", text.Line(line)) // There is nowhere else to say it.
 	}
 }

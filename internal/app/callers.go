@@ -8,7 +8,7 @@ import (
 
 	"mqgateway/internal/auth"
 	"mqgateway/internal/config"
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/watchfile"
 )
 
 // CheckCallerFiles reports what in the tokens files or the certificate would stop the start, and what would be warned of.
@@ -33,7 +33,7 @@ func (g *gateway) openCallers() (err error) {
 	}
 	warn := func(warning string) { g.Logger.Warn(warning) }
 	read := func() (*tls.Certificate, error) { return readKeyPair(settings.TLSCertFile, settings.TLSKeyFile, warn) }
-	pair, err := textfile.Watch("tls-cert-file", g.Logger, read, settings.TLSCertFile, settings.TLSKeyFile)
+	pair, err := watchfile.Watch("tls-cert-file", g.Logger, read, settings.TLSCertFile, settings.TLSKeyFile)
 	if err != nil {
 		return err
 	}
@@ -47,11 +47,11 @@ func (g *gateway) openCallers() (err error) {
 
 // readKeyPair only warns of a certificate that is out of date: it is for the callers to refuse it.
 func readKeyPair(certFile, keyFile string, warn func(string)) (*tls.Certificate, error) {
-	cert, err := textfile.Read(certFile)
+	cert, err := watchfile.Read(certFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use --tls-cert-file: %w", err)
 	}
-	key, err := textfile.Read(keyFile)
+	key, err := watchfile.Read(keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use --tls-key-file: %w", err)
 	}

@@ -14,7 +14,7 @@ import (
 	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/config"
-	"mqgateway/internal/termsafe"
+	"mqgateway/internal/text"
 )
 
 const (
@@ -120,8 +120,8 @@ func (p *storePrinter) add(stored embedded.Stored) {
 	if err != nil {
 		body = []byte("(compressed)")
 	}
-	line := fmt.Sprintf("stored %s %s queue=%d offset=%d %s\n", termsafe.Line(stored.Topic), stored.Broker,
-		stored.Queue, stored.Offset, termsafe.Preview(body, previewBytes))
+	line := fmt.Sprintf("stored %s %s queue=%d offset=%d %s\n", text.Line(stored.Topic), stored.Broker,
+		stored.Queue, stored.Offset, text.Preview(body, previewBytes))
 	select {
 	case p.lines <- line:
 	default:

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/term"
 
 	"mqgateway/internal/config"
-	"mqgateway/internal/termsafe"
+	"mqgateway/internal/text"
 )
 
 // NewLogger returns the logger that the settings ask for. Both of its forms escape callers' text.
@@ -25,7 +25,7 @@ func NewLogger(settings *config.Config, output io.Writer) *slog.Logger {
 func escapeControls(_ []string, attr slog.Attr) slog.Attr {
 	_, isError := attr.Value.Any().(error)
 	if attr.Key != "stack" && (isError || attr.Value.Kind() == slog.KindString) {
-		attr.Value = slog.StringValue(termsafe.Line(attr.Value.String()))
+		attr.Value = slog.StringValue(text.Line(attr.Value.String()))
 	}
 	return attr
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"mqgateway/handlers"
-	"mqgateway/internal/textfile"
 	"mqgateway/internal/wait"
+	"mqgateway/internal/watchfile"
 )
 
 // Config names the files. Either may be "".
@@ -54,8 +54,8 @@ func (r roster) find(token digest) *handlers.Caller {
 // Callers knows who holds each token.
 type Callers struct {
 	// Each of these is nil without its file.
-	roster     *textfile.Watched[roster]
-	adminToken *textfile.Watched[digest]
+	roster     *watchfile.Watched[roster]
+	adminToken *watchfile.Watched[digest]
 
 	admin, anybody handlers.Caller
 	// rates outlive a reading of the file. They are kept by name, and touched only while it is read.
@@ -69,13 +69,13 @@ func Open(config Config) (*Callers, error) {
 	var err error
 	if file := config.TokensFile; file != "" {
 		read := func() (roster, error) { return c.readRoster(file, allAdmins) }
-		if c.roster, err = textfile.Watch("tokens-file", config.Logger, read, file); err != nil {
+		if c.roster, err = watchfile.Watch("tokens-file", config.Logger, read, file); err != nil {
 			return nil, fmt.Errorf("cannot use --tokens-file: %w", err)
 		}
 	}
 	if file := config.AdminTokenFile; file != "" {
 		read := func() (digest, error) { return c.readAdminToken(file) }
-		if c.adminToken, err = textfile.Watch("admin-token-file", config.Logger, read, file); err != nil {
+		if c.adminToken, err = watchfile.Watch("admin-token-file", config.Logger, read, file); err != nil {
 			return nil, fmt.Errorf("cannot use --admin-token-file: %w", err)
 		}
 	}
@@ -118,7 +118,7 @@ func (c *Callers) Identify(credentials handlers.Credentials) *handlers.Caller {
 }
 
 func (c *Callers) readAdminToken(file string) (digest, error) {
-	token, err := textfile.ReadSecret(file)
+	token, err := watchfile.ReadSecret(file)
 	if err != nil {
 		return digest{}, err
 	}

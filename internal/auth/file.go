@@ -12,8 +12,8 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
-	"mqgateway/internal/config"
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/text"
+	"mqgateway/internal/watchfile"
 )
 
 const (
@@ -40,7 +40,7 @@ type tokensFile struct {
 }
 
 func readEntries(path string) ([]entry, error) {
-	text, err := textfile.Read(path)
+	text, err := watchfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +148,7 @@ func (f *tokensFile) readTopics(node ast.Node) []string {
 		for i := range listed {
 			listed[i] = strings.TrimSpace(listed[i])
 		}
-		if slices.ContainsFunc(listed, func(glob string) bool { return !config.IsTopicPattern(glob) }) {
+		if slices.ContainsFunc(listed, func(glob string) bool { return !text.IsTopicPattern(glob) }) {
 			f.fail(lineOf(item), `this is no topic pattern; write a topic name with * ? or [a-z] for its variable parts, in quotes, such as "orders-*"`)
 		}
 		globs = append(globs, listed...)

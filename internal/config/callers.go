@@ -3,17 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
-	"path"
-	"regexp"
 )
-
-var globSyntax = regexp.MustCompile(`^[%|a-zA-Z0-9_*?\[\]^-]+$`)
-
-// IsTopicPattern reports whether glob is fit for path.Match, and could match a topic's name.
-func IsTopicPattern(glob string) bool {
-	_, err := path.Match(glob, "")
-	return err == nil && globSyntax.MatchString(glob)
-}
 
 func callerSettings() []*setting {
 	return []*setting{{

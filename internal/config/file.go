@@ -10,7 +10,8 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/text"
+	"mqgateway/internal/watchfile"
 )
 
 // A settingsFile is read from the syntax tree, which keeps line numbers and keeps 007 as written.
@@ -31,7 +32,7 @@ type topicOverride struct {
 }
 
 func readFile(path string, settings []*setting) (*settingsFile, error) {
-	text, err := textfile.Read(path)
+	text, err := watchfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the settings file: %w", err)
 	}
@@ -64,7 +65,7 @@ func readFile(path string, settings []*setting) (*settingsFile, error) {
 func (f *settingsFile) readTopics(node ast.Node) {
 	for _, entry := range f.entries(node, "topics") {
 		override := topicOverride{entry.Key.GetToken().Value, f.origin(entry.Key), inputs{}}
-		if entry.Key.Type() == ast.AliasType || !IsTopicPattern(override.glob) {
+		if entry.Key.Type() == ast.AliasType || !text.IsTopicPattern(override.glob) {
 			f.fail(entry.Key, `%q is no topic pattern; write a topic name with * ? or [a-z] for its variable parts, `+
 				`in quotes, such as "orders-*"`, override.glob)
 			continue

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"mqgateway/internal/spelling"
+	"mqgateway/internal/text"
 )
 
 // A rank is the precedence of a source.
@@ -235,7 +235,7 @@ func strayVariables(variables map[string]string, settings []*setting) []string {
 func suggest(name string, known []string) string {
 	best, least := "", 4
 	for _, candidate := range known {
-		if d := spelling.Distance(strings.ToLower(name), strings.ToLower(candidate)); d < least {
+		if d := text.Distance(strings.ToLower(name), strings.ToLower(candidate)); d < least {
 			best, least = candidate, d
 		}
 	}

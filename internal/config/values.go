@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/duration"
+	"mqgateway/internal/text"
 	"mqgateway/routecache"
 )
 
@@ -72,10 +72,10 @@ func parseCount(text string) (int, error) {
 
 func durationFrom(least time.Duration) func(string) (time.Duration, error) {
 	const most = 365 * 24 * time.Hour // Far from overflow when added to a time or another duration.
-	return func(text string) (time.Duration, error) {
-		length, err := duration.Parse(strings.ToLower(text))
+	return func(typed string) (time.Duration, error) {
+		length, err := text.ParseDuration(strings.ToLower(typed))
 		switch {
-		case errors.Is(err, duration.ErrSyntax):
+		case errors.Is(err, text.ErrNotDuration):
 			return 0, errors.New("must be a duration with a unit (ms, s, m, h or d), such as 30s")
 		case err != nil || length < least || length > most:
 			return 0, fmt.Errorf("must be from %v to 365d", least)

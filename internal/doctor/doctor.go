@@ -13,7 +13,7 @@ import (
 
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/config"
-	"mqgateway/internal/termsafe"
+	"mqgateway/internal/text"
 )
 
 // patience bounds all the checks together.
@@ -99,7 +99,7 @@ func (r *report) add(findings ...finding) {
 			r.failures++
 		}
 		if r.err == nil {
-			_, r.err = fmt.Fprintf(r.output, "%-4s  %s\n", f.status, termsafe.Preview([]byte(f.subject+": "+f.text), maxLineBytes))
+			_, r.err = fmt.Fprintf(r.output, "%-4s  %s\n", f.status, text.Preview([]byte(f.subject+": "+f.text), maxLineBytes))
 		}
 	}
 }

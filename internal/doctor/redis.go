@@ -10,7 +10,6 @@ import (
 
 	"mqgateway/internal/config"
 	"mqgateway/internal/redisconn"
-	"mqgateway/internal/rediskeys"
 )
 
 func checkRedis(ctx context.Context, settings *config.Config) finding {
@@ -72,8 +71,8 @@ type trial struct {
 
 func trials(fleet string) []trial {
 	// No topic has brackets in its name.
-	route, claim := rediskeys.Topic(fleet, "(doctor)"), rediskeys.Idempotency(fleet, "(doctor)", "0")
-	changes, epoch := rediskeys.Changes(fleet), rediskeys.Epoch(fleet)
+	route, claim := redisconn.TopicKey(fleet, "(doctor)"), redisconn.IdempotencyKey(fleet, "(doctor)", "0")
+	changes, epoch := redisconn.ChangesKey(fleet), redisconn.EpochKey(fleet)
 	const script = "redis.call('TIME') return redis.call('TYPE', KEYS[1]).ok"
 	return []trial{
 		{command: []any{"PING"}},

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"mqgateway/internal/redisconn"
-	"mqgateway/internal/rediskeys"
 )
 
 // claimGrace is the time after a request's deadline in which it must have recorded its results.
@@ -71,7 +70,7 @@ func (f *fleet) command(script *redis.Script, l lease, c *claim, lifetime time.D
 		f.failed(err)
 	}
 	return &command{
-		script: script, claim: c, key: rediskeys.Idempotency(f.name, l.topic, c.id),
+		script: script, claim: c, key: redisconn.IdempotencyKey(f.name, l.topic, c.id),
 		args: append([]any{l.owner, state, text, lifetime.Milliseconds()}, more...),
 	}
 }

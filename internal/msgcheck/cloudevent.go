@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"mqgateway/internal/msgjson"
+	"mqgateway/internal/body"
 	"mqgateway/producerpool"
 )
 
@@ -44,14 +44,14 @@ func required() []string { return []string{"specversion", "id", "source", "type"
 
 // textMembers returns the required attributes that a JSON event has as text that is not empty.
 func textMembers(event []byte) (names []string) {
-	var parser msgjson.Parser
-	if parser.Reset(event); parser.Peek() != msgjson.Object {
+	var parser body.Parser
+	if parser.Reset(event); parser.Peek() != body.Object {
 		return nil
 	}
 	wanted := required()
 	for name := range parser.Members() {
 		value := parser.Value()
-		if i := slices.IndexFunc(wanted, name.Is); i >= 0 && value.Kind() == msgjson.String && !value.Is("") {
+		if i := slices.IndexFunc(wanted, name.Is); i >= 0 && value.Kind() == body.String && !value.Is("") {
 			names, wanted = append(names, wanted[i]), slices.Delete(wanted, i, i+1)
 		}
 	}

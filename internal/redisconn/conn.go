@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/watchfile"
 )
 
 const (
@@ -159,7 +159,7 @@ func newCredentials(config Config, logger *slog.Logger) (func() (string, string)
 	if config.PasswordFile == "" {
 		return func() (string, string) { return target.username, target.password }, nil
 	}
-	first, err := textfile.ReadSecret(config.PasswordFile)
+	first, err := watchfile.ReadSecret(config.PasswordFile)
 	if err != nil {
 		return nil, fmt.Errorf("redis-password-file: %w", err)
 	}
@@ -167,7 +167,7 @@ func newCredentials(config Config, logger *slog.Logger) (func() (string, string)
 	var broken atomic.Bool
 	lastGood.Store(&first)
 	return func() (string, string) {
-		password, err := textfile.ReadSecret(config.PasswordFile)
+		password, err := watchfile.ReadSecret(config.PasswordFile)
 		wasBroken := broken.Swap(err != nil)
 		if err == nil {
 			lastGood.Store(&password)

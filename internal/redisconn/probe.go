@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/redis/go-redis/v9"
-
-	"mqgateway/internal/rediskeys"
 )
 
 // probeScript uses every command of the gateway's scripts, and leaves nothing behind. SET is its
@@ -50,7 +48,7 @@ func probe(ctx context.Context, client redis.UniversalClient, fleet string, keys
 	}
 	script, tried := redis.NewScript(probeScript), map[*redis.Client]bool{}
 	for i := range keys {
-		key := rediskeys.Probe(fleet, i)
+		key := probeKey(fleet, i)
 		var master *redis.Client
 		if isCluster {
 			var err error

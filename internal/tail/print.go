@@ -13,7 +13,7 @@ import (
 
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/backend/rocketmq/wire"
-	"mqgateway/internal/termsafe"
+	"mqgateway/internal/text"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
@@ -145,9 +145,9 @@ func (e *entry) text() ([]byte, error) {
 	}
 	add("error", e.Error)
 	if e.Text != nil {
-		words = append(words, "|", termsafe.Line(*e.Text))
+		words = append(words, "|", text.Line(*e.Text))
 	} else if e.Base64 != nil {
-		words = append(words, "|", termsafe.Line(string(e.Base64)))
+		words = append(words, "|", text.Line(string(e.Base64)))
 	}
 	return []byte(strings.Join(words, " ") + "\n"), nil
 }

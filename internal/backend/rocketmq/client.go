@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"mqgateway/internal/backend/rocketmq/wire"
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/watchfile"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -31,8 +31,8 @@ type Client struct {
 	group       string
 	nameServers []*nameServer
 
-	keys        *textfile.Watched[keyPair]        // nil without credentials
-	authorities *textfile.Watched[*x509.CertPool] // nil for the system's
+	keys        *watchfile.Watched[keyPair]        // nil without credentials
+	authorities *watchfile.Watched[*x509.CertPool] // nil for the system's
 
 	nameServerLinks, brokerLinks links
 

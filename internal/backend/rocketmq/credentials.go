@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"mqgateway/internal/backend/rocketmq/wire"
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/watchfile"
 )
 
 // Credentials sign requests, for ACL 1.0 and 2.0 alike. The zero value signs nothing.
@@ -31,7 +31,7 @@ func (s Secret) read(setting string) (string, error) {
 	if s.File == "" {
 		return s.Text, nil
 	}
-	text, err := textfile.ReadSecret(s.File)
+	text, err := watchfile.ReadSecret(s.File)
 	if text = strings.TrimSpace(text); err == nil && text == "" {
 		err = fmt.Errorf("%s is blank; it must hold the key", s.File)
 	}
@@ -48,7 +48,7 @@ func (c *Client) watchFiles() (err error) {
 	if given := c.config.Credentials; given.IsSet() {
 		files := slices.DeleteFunc([]string{given.AccessKey.File, given.SecretKey.File}, func(path string) bool { return path == "" })
 		// One watcher for both, so that a pair that is swapped at once is read as a pair.
-		c.keys, err = textfile.Watch("access-key-file and secret-key-file", c.config.Logger, func() (keys keyPair, err error) {
+		c.keys, err = watchfile.Watch("access-key-file and secret-key-file", c.config.Logger, func() (keys keyPair, err error) {
 			if keys.access, err = given.AccessKey.read("access-key-file"); err == nil {
 				keys.secret, err = given.SecretKey.read("secret-key-file")
 			}
@@ -56,7 +56,7 @@ func (c *Client) watchFiles() (err error) {
 		}, files...)
 	}
 	if path := c.config.TLS.CAFile; path != "" && err == nil {
-		c.authorities, err = textfile.Watch("broker-ca-file", c.config.Logger, func() (*x509.CertPool, error) { return readAuthorities(path) }, path)
+		c.authorities, err = watchfile.Watch("broker-ca-file", c.config.Logger, func() (*x509.CertPool, error) { return readAuthorities(path) }, path)
 	}
 	return err
 }

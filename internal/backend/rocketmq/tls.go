@@ -9,7 +9,7 @@ import (
 	"net"
 
 	"mqgateway/internal/backend/rocketmq/wire"
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/watchfile"
 )
 
 // TLS says how NameServers and brokers are spoken to and verified.
@@ -22,7 +22,7 @@ type TLS struct {
 }
 
 func readAuthorities(path string) (*x509.CertPool, error) {
-	text, err := textfile.Read(path)
+	text, err := watchfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("broker-ca-file: %w", err)
 	}

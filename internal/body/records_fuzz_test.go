@@ -1,4 +1,4 @@
-package records_test
+package body_test
 
 import (
 	"encoding/json"
@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"mqgateway/internal/records"
+	"mqgateway/internal/body"
 )
 
 // tooLong stands for a record that was passed over. No record looks like it: it is neither a line nor an element.
@@ -20,7 +20,7 @@ const tooLong = "\ntoo long"
 func FuzzRecords(f *testing.F) {
 	f.Add("a\r\n\nlonger line\nlast", uint16(8), uint16(1))
 	f.Add("\uFEFF"+` [1, "a\"],\\", {"b":[{}, "]"]} ,null,-2e3]`+"\n", uint16(12), uint16(1))
-	f.Add(`["~\n",`+"\n"+`"~~",2]`, uint16(50_000), uint16(records.Window))
+	f.Add(`["~\n",`+"\n"+`"~~",2]`, uint16(50_000), uint16(body.Window))
 	for _, broken := range []string{`[1,]`, `[1 2]`, `["a"`, `[]x`, `{}`, ` `, "\xef", "\xef\xbb[1]", "\xef \xbb\xbf[1]"} {
 		f.Add(broken, uint16(100), uint16(1))
 	}
@@ -37,11 +37,11 @@ func FuzzRecords(f *testing.F) {
 		for line := range strings.Lines(input) {
 			want = append(want, within(line))
 		}
-		if got, end := cut(t, records.Lines, input, int(limit)); !errors.Is(end, io.EOF) || !slices.Equal(got, want) {
+		if got, end := cut(t, body.Lines, input, int(limit)); !errors.Is(end, io.EOF) || !slices.Equal(got, want) {
 			t.Fatalf("the lines are %.80q, %v; want %.80q", got, end, want)
 		}
 
-		got, end := cut(t, records.Elements, input, int(limit))
+		got, end := cut(t, body.Elements, input, int(limit))
 		const blanks = " \t\r\n"
 		document := []byte(strings.Trim(strings.TrimPrefix(strings.TrimLeft(input, blanks), "\uFEFF"), blanks))
 		var elements []json.RawMessage
@@ -62,7 +62,7 @@ func FuzzRecords(f *testing.F) {
 }
 
 // cut requires the same records whether the input comes at once or byte by byte, and memory asked for before it is used.
-func cut(t *testing.T, open func(io.Reader, int, func(int) error) *records.Reader, input string, limit int) ([]string, error) {
+func cut(t *testing.T, open func(io.Reader, int, func(int) error) *body.Reader, input string, limit int) ([]string, error) {
 	t.Helper()
 	read := func(from io.Reader) (all []string, end error) {
 		granted := 0
@@ -70,9 +70,9 @@ func cut(t *testing.T, open func(io.Reader, int, func(int) error) *records.Reade
 		for ; ; granted = 0 {
 			record, err := reader.Next()
 			switch {
-			case granted > limit || len(record) > max(granted, records.Window):
+			case granted > limit || len(record) > max(granted, body.Window):
 				t.Fatalf("a record of %d bytes asked for %d, with a limit of %d", len(record), granted, limit)
-			case errors.Is(err, records.ErrTooLong):
+			case errors.Is(err, body.ErrTooLong):
 				all = append(all, tooLong)
 			case err != nil:
 				return all, err

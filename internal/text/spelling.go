@@ -1,5 +1,4 @@
-// Package spelling measures how near a mistyped name is to a known one.
-package spelling
+package text
 
 // Distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
 func Distance(a, b string) int {

@@ -1,5 +1,4 @@
-// Package termsafe makes untrusted text safe to print on a terminal.
-package termsafe
+package text
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package records
+package body
 
 import "bytes"
 

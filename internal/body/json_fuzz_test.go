@@ -1,4 +1,4 @@
-package msgjson_test
+package body_test
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"mqgateway/internal/msgjson"
+	"mqgateway/internal/body"
 )
 
 // FuzzFind follows a pointer into a document, and reads what it finds as text, as encoding/json would.
@@ -21,14 +21,14 @@ func FuzzFind(f *testing.F) {
 	f.Add(`{"a":1,"b":}`, "/a")
 	f.Add(`{"a":null} x`, "")
 	f.Fuzz(func(t *testing.T, document, path string) {
-		pointer, ok := msgjson.ParsePointer(path)
+		pointer, ok := body.ParsePointer(path)
 		// encoding/json reads all broken text as U+FFFD, and so cannot tell such names apart.
 		if !ok || strings.ContainsRune(path, utf8.RuneError) {
 			return
 		}
-		var parser msgjson.Parser
+		var parser body.Parser
 		found, err := parser.Find([]byte(document), pointer)
-		clean := bytes.TrimRightFunc([]byte(strings.TrimPrefix(document, msgjson.BOM)), unicode.IsSpace)
+		clean := bytes.TrimRightFunc([]byte(strings.TrimPrefix(document, body.BOM)), unicode.IsSpace)
 		if !json.Valid(clean) {
 			if err == nil {
 				t.Fatalf("found %q in what is not JSON", found)

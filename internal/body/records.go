@@ -1,5 +1,4 @@
-// Package records cuts a stream of any length into lines, or into the elements of a JSON array.
-package records
+package body
 
 import (
 	"bufio"

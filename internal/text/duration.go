@@ -1,5 +1,4 @@
-// Package duration reads the durations that users write, in requests and in settings.
-package duration
+package text
 
 import (
 	"errors"
@@ -8,16 +7,16 @@ import (
 	"time"
 )
 
-// The errors of Parse.
+// The errors of ParseDuration.
 var (
-	ErrSyntax = errors.New("not a duration")
-	ErrRange  = errors.New("longer than 292 years")
+	ErrNotDuration   = errors.New("not a duration")
+	ErrDurationRange = errors.New("longer than 292 years")
 )
 
 const numerals = "0123456789."
 
-// Parse reads what time.ParseDuration does, and also the unit d, which is always 24 hours: 7d, 1d12h, 1.5d.
-func Parse(text string) (time.Duration, error) {
+// ParseDuration reads what time.ParseDuration does, and also the unit d, which is always 24 hours: 7d, 1d12h, 1.5d.
+func ParseDuration(text string) (time.Duration, error) {
 	if !strings.Contains(text, "d") {
 		if d, err := time.ParseDuration(text); err == nil {
 			return d, nil
@@ -37,7 +36,7 @@ func Parse(text string) (time.Duration, error) {
 			return 0, err
 		}
 		if total += term; total < 0 {
-			return 0, ErrRange
+			return 0, ErrDurationRange
 		}
 	}
 	if negative {
@@ -62,11 +61,11 @@ func parseTerm(number, unit string) (time.Duration, error) {
 		unit, factor = "h", 24
 	}
 	if _, err := time.ParseDuration("1" + unit); err != nil || number == "" || number == "." || strings.Count(number, ".") > 1 {
-		return 0, ErrSyntax
+		return 0, ErrNotDuration
 	}
 	term, err := time.ParseDuration(number + unit)
 	if err != nil || int64(term) > math.MaxInt64/factor {
-		return 0, ErrRange
+		return 0, ErrDurationRange
 	}
 	return time.Duration(int64(term) * factor), nil
 }

@@ -1,4 +1,4 @@
-package textfile_test
+package watchfile_test
 
 import (
 	"log/slog"
@@ -9,15 +9,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/textfile"
+	"mqgateway/internal/watchfile"
 )
 
 func TestWatchedFollowsChangesAndKeepsTheLastGoodValue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
 		path := filepath.Join(t.TempDir(), "secret")
-		watch := func() (*textfile.Watched[string], error) {
-			return textfile.Watch("secret-file", slog.New(slog.NewTextHandler(&log, nil)), func() (string, error) { return textfile.ReadSecret(path) }, path)
+		watch := func() (*watchfile.Watched[string], error) {
+			return watchfile.Watch("secret-file", slog.New(slog.NewTextHandler(&log, nil)), func() (string, error) { return watchfile.ReadSecret(path) }, path)
 		}
 		write := func(text string) error { return os.WriteFile(path, []byte(text), 0o600) }
 		if _, err := watch(); err == nil || write("one") != nil {

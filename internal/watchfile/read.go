@@ -1,5 +1,5 @@
-// Package textfile reads small text files the same way whichever editor saved them.
-package textfile
+// Package watchfile reads small text files, whichever editor saved them, and reads them again when they change.
+package watchfile
 
 import (
 	"errors"

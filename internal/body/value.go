@@ -1,4 +1,4 @@
-package msgjson
+package body
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package textfile
+package watchfile
 
 import (
 	"log/slog"

@@ -1,6 +1,6 @@
-// Package msgjson walks JSON that is already in memory, and slices payloads out of it in place.
+// Package body reads request bodies within bounds: gzip and zstd, lines, arrays, and JSON in place.
 // Its errors never quote a payload.
-package msgjson
+package body
 
 import (
 	"bytes"
