@@ -8,9 +8,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"mqgateway/internal/app"
-	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/config"
-	"mqgateway/internal/doctor"
 	"mqgateway/internal/telemetry"
 )
 
@@ -25,7 +23,7 @@ func (c *doctorCommand) Validate() error {
 	if c.Topic == "" {
 		return nil
 	}
-	return rocketmq.ValidateTopic(c.Topic)
+	return app.ValidateTopic(c.Topic)
 }
 
 func (c *doctorCommand) run(ctx context.Context, flags *config.Flags, stdout io.Writer) error {
@@ -38,5 +36,5 @@ func (c *doctorCommand) run(ctx context.Context, flags *config.Flags, stdout io.
 		settings.Warnings = append(settings.Warnings, telemetry.CleanVariables()...)
 		return settings, app.CheckCallerFiles(settings, warn)
 	}
-	return doctor.Run(ctx, load, c.Topic, stdout)
+	return checkUp(ctx, load, c.Topic, stdout)
 }

@@ -14,7 +14,7 @@ import (
 
 	"mqgateway/internal/app"
 	"mqgateway/internal/config"
-	"mqgateway/internal/ops"
+	"mqgateway/internal/inspect"
 	"mqgateway/internal/telemetry"
 	"mqgateway/internal/text"
 )
@@ -120,7 +120,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = line.Find.run(ctx, settings, stdout, stderr)
 	case "probe":
 		address := settings.Probe.Local()
-		if err = ops.Probe(ctx, address.Network, address.Address, line.Probe.Ready); err == nil {
+		if err = inspect.Probe(ctx, address.Network, address.Address, line.Probe.Ready); err == nil {
 			err = say(stdout, "ok")
 		}
 	}

@@ -5,13 +5,12 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"syscall"
 
 	"github.com/alecthomas/kong"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/app"
 	"mqgateway/internal/config"
-	"mqgateway/internal/tail"
+	"mqgateway/internal/inspect"
 )
 
 // reading is what the commands that read a topic share.
@@ -31,8 +30,8 @@ type tailCommand struct {
 func (c *tailCommand) Validate() error { return c.Reading.validate() }
 
 func (c *tailCommand) run(ctx context.Context, settings *config.Config, stdout, stderr io.Writer) error {
-	return c.Reading.open(settings, stdout, stderr, func(topic tail.Topic) error {
-		return tail.Tail(ctx, topic, tail.Options{FromStart: c.FromStart, Follow: c.Follow})
+	return readTopic(settings, c.Reading.Topic, c.Reading.JSON, stdout, stderr, func(topic inspect.Topic) error {
+		return inspect.Tail(ctx, topic, inspect.Options{FromStart: c.FromStart, Follow: c.Follow})
 	})
 }
 
@@ -55,8 +54,8 @@ func (c *findCommand) Validate() error {
 }
 
 func (c *findCommand) run(ctx context.Context, settings *config.Config, stdout, stderr io.Writer) error {
-	return c.Reading.open(settings, stdout, stderr, func(topic tail.Topic) error {
-		return tail.Find(ctx, topic, c.ID+c.LookupKey, c.ID != "")
+	return readTopic(settings, c.Reading.Topic, c.Reading.JSON, stdout, stderr, func(topic inspect.Topic) error {
+		return inspect.Find(ctx, topic, c.ID+c.LookupKey, c.ID != "")
 	})
 }
 
@@ -64,39 +63,5 @@ func (r *reading) validate() error {
 	if r.Topic == "" {
 		return errors.New("give the name of a topic")
 	}
-	return rocketmq.ValidateReadableTopic(r.Topic)
-}
-
-func (r *reading) open(settings *config.Config, stdout, stderr io.Writer, read func(tail.Topic) error) error {
-	for _, warning := range settings.Warnings {
-		complain(stderr, warning)
-	}
-	client, err := rocketmq.New(settings.RocketMQ(nil))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-
-	output := &watchedWriter{Writer: stdout}
-
-	topic := settings.Topic(r.Topic)
-	err = read(tail.Topic{
-		Client: client, Name: r.Topic, KeyProperty: topic.Producer.KeyProperty, KeyHold: topic.Route.KeyHold,
-		Output: output, JSON: r.JSON, Notify: func(notice string) { complain(stderr, notice) },
-	})
-	if errors.Is(output.err, syscall.EPIPE) {
-		return nil
-	}
-	return err
-}
-
-// A watchedWriter tells the output's broken pipe from a broker's.
-type watchedWriter struct {
-	io.Writer
-	err error
-}
-
-func (w *watchedWriter) Write(data []byte) (n int, err error) {
-	n, w.err = w.Writer.Write(data)
-	return n, w.err
+	return app.ValidateReadableTopic(r.Topic)
 }

@@ -102,7 +102,7 @@ func (g *gateway) shutDown(ctx context.Context) error {
 	drain, cancelDrain := context.WithTimeout(ctx, g.Settings.DrainTimeout)
 	defer cancelDrain()
 	g.warnIf(g.pool.Close(drain), "the drain did not finish within --drain-timeout")
-	g.publisher.Hurry()
+	g.publisher.CancelWaits()
 	close(g.drained)
 
 	grace, cancelGrace := context.WithTimeout(ctx, replyGrace)

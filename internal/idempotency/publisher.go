@@ -48,7 +48,7 @@ type Publisher struct {
 	config Config
 	memory *memory
 	fleet  *fleet // nil without Redis
-	// patience ends with Hurry.
+	// patience ends with CancelWaits.
 	patience    context.Context
 	hurry       context.CancelFunc
 	stopBacklog context.CancelFunc
@@ -87,8 +87,8 @@ func New(config Config) (*Publisher, error) {
 	return p, nil
 }
 
-// Hurry ends the waits for other requests and for look-ups, now and from now on, so that their callers get a reply.
-func (p *Publisher) Hurry() { p.hurry() }
+// CancelWaits ends the waits for other requests and for look-ups, now and from now on, so that their callers get a reply.
+func (p *Publisher) CancelWaits() { p.hurry() }
 
 // Publish is Pool.Publish, except that it does not send a repeat. It returns an error only if
 // nothing is known of any message but that this request did not send it.

@@ -1,6 +1,6 @@
-// Package tail reads a topic's messages back and prints them, for `gateway tail` and `gateway find`.
+// Package inspect holds the commands that look at a cluster or a gateway: tail, find, doctor and probe.
 // It commits no offset, and creates no topic.
-package tail
+package inspect
 
 import (
 	"context"

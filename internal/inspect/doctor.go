@@ -1,6 +1,5 @@
-// Package doctor checks that a gateway could work with its settings, and says how to mend what
 // would stop it. It stores nothing and creates no topic.
-package doctor
+package inspect
 
 import (
 	"context"
@@ -19,13 +18,13 @@ import (
 // patience bounds all the checks together.
 const patience = 30 * time.Second
 
-// Run prints a line for each check, and returns an error if any failed. The topic may be empty.
-func Run(ctx context.Context, load func() (*config.Config, error), topic string, output io.Writer) error {
+// Doctor prints a line for each check, and returns an error if any failed. The topic may be empty.
+func Doctor(ctx context.Context, load func() (*config.Config, error), open func(*config.Config) (*rocketmq.Client, error), topic string, output io.Writer) error {
 	r := &report{output: output}
 	settings, err := load()
 	var client *rocketmq.Client
 	if err == nil {
-		client, err = rocketmq.New(settings.RocketMQ(nil))
+		client, err = open(settings)
 	}
 	if err != nil {
 		for problem := range strings.SplitSeq(err.Error(), "\n") {

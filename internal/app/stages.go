@@ -1,0 +1,114 @@
+package app
+
+import (
+	"context"
+	"time"
+
+	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/idempotency"
+	"mqgateway/internal/msgcheck"
+	"mqgateway/internal/redisconn"
+	"mqgateway/internal/telemetry"
+	"mqgateway/producerpool"
+	"mqgateway/routecache"
+)
+
+// stages are the parts that a message passes through behind the handlers.
+type stages struct {
+	client *rocketmq.Client
+	redis  *redisconn.Conn // nil without Redis
+	routes *routecache.Cache
+	pool   *producerpool.Pool
+	// publisher is the pool behind the suppression of repeats.
+	publisher *idempotency.Publisher
+	checker   *msgcheck.Checker
+}
+
+func (g *gateway) openRoutes() (err error) {
+	settings := g.Settings
+	g.client, err = OpenBackend(settings, g.Logger)
+	if err != nil {
+		return err
+	}
+	g.onClose(func() { g.client.Close() })
+
+	routes := routecache.Config{
+		Source:    g.client,
+		Fleet:     settings.Fleet(),
+		Refresh:   settings.RouteRefresh,
+		MaxTopics: settings.MaxTopics,
+		Topic:     func(name string) routecache.TopicConfig { return settings.Topic(name).Route },
+		Logger:    g.Logger,
+	}
+	if settings.Redis != nil {
+		g.redis, err = redisconn.Open(redisconn.Config{
+			Target: settings.Redis, Fleet: settings.Fleet(), PasswordFile: settings.RedisPasswordFile, Logger: g.Logger,
+		})
+		if err != nil {
+			return err
+		}
+		routes.Redis = g.redis.Client()
+	}
+	g.onClose(func() {
+		// Redis goes first, which ends the cache's blocking read.
+		if g.redis != nil {
+			g.warnIf(g.redis.Close(), "closing Redis")
+		}
+		if g.routes != nil {
+			g.routes.Close()
+		}
+	})
+	g.routes, err = routecache.New(routes)
+	return err
+}
+
+func (g *gateway) openPool(ctx context.Context, counters *telemetry.Counters) (err error) {
+	g.pool, err = producerpool.New(producerpool.Config{
+		Routes:          g.routes,
+		Backend:         g.client,
+		MaxPendingBytes: g.Settings.MaxPendingBytes,
+		Topic:           func(name string) *producerpool.TopicConfig { return &g.Settings.Topic(name).Producer },
+		OnSettled:       counters.Settled,
+		OnCutover:       counters.Cutover,
+		Logger:          g.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	g.onClose(func() {
+		if !g.stopping.Load() { // The start failed, so there is nothing to wait for.
+			g.warnIf(g.pool.Close(ctx), "closing the producers")
+		}
+	})
+	return nil
+}
+
+func (g *gateway) openPublisher(counters *telemetry.Counters) (err error) {
+	keys := idempotency.Config{
+		Pool:     g.pool,
+		Routes:   g.routes,
+		Brokers:  g.client,
+		Fleet:    g.Settings.Fleet(),
+		Window:   func(topic string) time.Duration { return g.Settings.Topic(topic).IdempotencyWindow },
+		OnFailed: counters.Failed,
+		Logger:   g.Logger,
+	}
+	if g.redis != nil {
+		keys.Redis = g.redis.Client()
+	}
+	if g.publisher, err = idempotency.New(keys); err != nil {
+		return err
+	}
+	g.onClose(g.publisher.Close)
+	return nil
+}
+
+func (g *gateway) openChecker() {
+	g.checker = msgcheck.New(msgcheck.Config{
+		Client: g.client, Routes: g.routes, Refresh: g.Settings.RouteRefresh, MaxTopics: g.Settings.MaxTopics, Logger: g.Logger,
+		Strict: func(topic string) bool { return g.Settings.Topic(topic).Strict },
+	})
+	g.onClose(g.checker.Close)
+}
+
+func (g *gateway) validateTopic(name string) error { return ValidateTopic(name) }
