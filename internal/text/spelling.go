@@ -1,6 +1,30 @@
 package text
 
-// Distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
+import "strings"
+
+// Nearest returns the known name that name most likely stands for, or false if none is close.
+// It ignores case, _ and -, and allows one typing error for every three characters of the known name.
+func Nearest(name string, known []string) (string, bool) {
+	name = Fold(name)
+	best, least := "", 0
+	for _, candidate := range known {
+		folded, allowed := Fold(candidate), max(1, len(candidate)/3)
+		if len(name) > len(folded)+allowed { // Too long to match, so a huge name costs no more than a short one.
+			continue
+		}
+		if edits := Distance(name, folded); edits <= allowed && (best == "" || edits < least) {
+			best, least = candidate, edits
+		}
+	}
+	return best, best != ""
+}
+
+// Fold gives the snake_case, kebab-case and camelCase forms of a name the same spelling.
+func Fold(name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
+}
+
+// Distance counts the insertions, deletions, changes and swaps of adjacent bytes that turn a into b.
 func Distance(a, b string) int {
 	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
