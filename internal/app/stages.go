@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/msgcheck"
 	"mqgateway/internal/redisconn"
@@ -15,7 +15,7 @@ import (
 
 // stages are the parts that a message passes through behind the handlers.
 type stages struct {
-	client *rocketmq.Client
+	client backend.Client
 	redis  *redisconn.Conn // nil without Redis
 	routes *routecache.Cache
 	pool   *producerpool.Pool
@@ -30,7 +30,7 @@ func (g *gateway) openRoutes() (err error) {
 	if err != nil {
 		return err
 	}
-	g.onClose(func() { g.client.Close() })
+	g.onClose(g.client.Close)
 
 	routes := routecache.Config{
 		Source:    g.client,
@@ -85,14 +85,15 @@ func (g *gateway) openPool(ctx context.Context, counters *telemetry.Counters) (e
 
 func (g *gateway) openPublisher(counters *telemetry.Counters) (err error) {
 	keys := idempotency.Config{
+		Next:     g.pool,
 		Pool:     g.pool,
 		Routes:   g.routes,
-		Brokers:  g.client,
 		Fleet:    g.Settings.Fleet(),
 		Window:   func(topic string) time.Duration { return g.Settings.Topic(topic).IdempotencyWindow },
 		OnFailed: counters.Failed,
 		Logger:   g.Logger,
 	}
+	keys.Finder, _ = g.client.(backend.Finder)
 	if g.redis != nil {
 		keys.Redis = g.redis.Client()
 	}
@@ -111,4 +112,4 @@ func (g *gateway) openChecker() {
 	g.onClose(g.checker.Close)
 }
 
-func (g *gateway) validateTopic(name string) error { return ValidateTopic(name) }
+func (g *gateway) validateTopic(name string) error { return g.client.ValidateTopic(name) }

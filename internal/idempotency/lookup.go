@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -35,10 +35,10 @@ func (c *call) lookUp(ctx context.Context, items []*item) {
 	var open []*item
 	for _, it := range items {
 		if held := it.claim; it.doubted() && !held.busy && held.record.Stored == nil && held.record.Sum == it.sum {
-			open = append(open, it)
+			open, it.unsure = append(open, it), errNoFinder
 		}
 	}
-	if len(open) == 0 {
+	if len(open) == 0 || c.config.Finder == nil {
 		return
 	}
 	// A silent broker must leave time for whatever is sent regardless.
@@ -68,7 +68,7 @@ func (c *call) ask(ctx context.Context, items []*item, limit time.Time) (open []
 	}
 	var indexLag time.Duration
 	if err == nil {
-		indexLag, err = c.config.Brokers.IndexLag(ctx, c.lease.topic, snapshot.Route)
+		indexLag, err = c.config.Finder.IndexLag(ctx, c.lease.topic, snapshot.Route)
 	}
 	for _, it := range items {
 		r := &it.claim.record
@@ -119,7 +119,7 @@ func (c *call) query(ctx context.Context, snapshot *routecache.Snapshot, items [
 	defer allFound()
 	var mu sync.Mutex
 	missing := len(items)
-	found := func(it *item, m *rocketmq.StoredMessage) {
+	found := func(it *item, m *backend.StoredMessage) {
 		mu.Lock()
 		defer mu.Unlock()
 		if r := &it.claim.record; r.Stored == nil {
@@ -137,7 +137,7 @@ func (c *call) query(ctx context.Context, snapshot *routecache.Snapshot, items [
 	return brokers.Wait()
 }
 
-func (c *call) queryBroker(ctx context.Context, broker routecache.Broker, items []*item, found func(*item, *rocketmq.StoredMessage)) error {
+func (c *call) queryBroker(ctx context.Context, broker routecache.Broker, items []*item, found func(*item, *backend.StoredMessage)) error {
 	queries, ctx := errgroup.WithContext(ctx)
 	queries.SetLimit(queriesPerBroker)
 	for _, it := range items {
@@ -147,7 +147,7 @@ func (c *call) queryBroker(ctx context.Context, broker routecache.Broker, items 
 			}
 			// The key's use in an earlier window has the same id, and must not be taken for this one.
 			since := time.UnixMilli(it.claim.record.Since).Add(-min(clockSlack, c.lease.window/2))
-			matches, err := c.config.Brokers.Query(ctx, broker, c.lease.topic, it.claim.id, true, since)
+			matches, err := c.config.Finder.Find(ctx, broker, backend.Query{Topic: backend.Topic{Name: c.lease.topic}, Key: it.claim.id, ByID: true, Since: since})
 			for i := range matches {
 				if m := &matches[i]; !m.StoredAt.Before(since) && (m.Undecodable != nil || bytes.Equal(m.Body, it.message.Payload)) {
 					found(it, m)

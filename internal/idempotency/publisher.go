@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -24,11 +24,20 @@ const (
 	defaultMaxKeys = 50_000
 )
 
-// Config holds a Publisher's settings. Pool, Routes and Brokers are required.
+// A Stage is the next step on a message's way to the broker. A *producerpool.Pool is one.
+type Stage interface {
+	Publish(ctx context.Context, request *producerpool.Request) ([]producerpool.Result, error)
+}
+
+// Config holds a Publisher's settings. Next, Pool and Routes are required.
 type Config struct {
-	Pool    *producerpool.Pool
-	Routes  *routecache.Cache
-	Brokers *rocketmq.Client
+	// Next gets the messages that are not repeats.
+	Next Stage
+	// Pool gives the topics' settings and the messages' ids, and knows which sends are in flight.
+	Pool   *producerpool.Pool
+	Routes *routecache.Cache
+	// Finder looks for a message whose outcome is unknown. If it is nil, that outcome stays unknown.
+	Finder backend.Finder
 	// Redis shares keys with the rest of the Fleet; nil keeps them in this process alone. It must
 	// bound its own waits, as the client of a redisconn.Conn does.
 	Redis redis.UniversalClient
@@ -60,8 +69,8 @@ type Publisher struct {
 
 // New returns a Publisher, which holds nothing until it meets a key.
 func New(config Config) (*Publisher, error) {
-	if config.Pool == nil || config.Routes == nil || config.Brokers == nil {
-		return nil, errors.New("idempotency: Pool, Routes and Brokers are required")
+	if config.Next == nil || config.Pool == nil || config.Routes == nil {
+		return nil, errors.New("idempotency: Next, Pool and Routes are required")
 	}
 	if config.Window == nil {
 		config.Window = func(string) time.Duration { return defaultWindow }
@@ -102,7 +111,7 @@ func (p *Publisher) Publish(ctx context.Context, request *producerpool.Request) 
 			return c.run(ctx)
 		}
 	}
-	return p.config.Pool.Publish(ctx, request)
+	return p.config.Next.Publish(ctx, request)
 }
 
 // Close waits until the results of queued requests are recorded, and tries the backlog once more.

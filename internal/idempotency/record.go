@@ -91,7 +91,10 @@ func sumOf(m *producerpool.Message) string {
 
 // delayOf is how many milliseconds a broker would keep the message out of its topic.
 func (c *call) delayOf(m *producerpool.Message) int64 {
-	return min((c.config.Brokers.LongestDelay(m) + time.Millisecond - 1).Milliseconds(), maxDelayMillis)
+	if c.config.Finder == nil {
+		return 0 // The delay matters only to a look-up.
+	}
+	return min((c.config.Finder.LongestDelay(m) + time.Millisecond - 1).Milliseconds(), maxDelayMillis)
 }
 
 // A lease names one request's turn with its keys.

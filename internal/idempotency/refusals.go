@@ -6,7 +6,10 @@ import (
 	"mqgateway/producerpool"
 )
 
-var errUnasked = errors.New("too many keys were waiting for Redis, so this one could not be checked by the deadline")
+var (
+	errUnasked  = errors.New("too many keys were waiting for Redis, so this one could not be checked by the deadline")
+	errNoFinder = errors.New("this kind of broker cannot look messages up, so only --on-unknown=resend sends it again")
+)
 
 func inProgress() *producerpool.Error {
 	return &producerpool.Error{Code: producerpool.CodeIdempotencyInProgress, Detail: "an earlier request with this " +

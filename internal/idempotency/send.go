@@ -43,7 +43,7 @@ func (c *call) send(ctx context.Context, items []*item) error {
 		request.Settled = c.settleLater(a)
 	}
 
-	results, err := c.config.Pool.Publish(ctx, request)
+	results, err := c.config.Next.Publish(ctx, request)
 	if err != nil {
 		results = slices.Repeat([]producerpool.Result{{Outcome: producerpool.NotStored, Err: producerpool.RouteError(err)}}, len(items))
 	}

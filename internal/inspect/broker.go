@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // A broker holds the readers of one broker's queues, which fail and recover together.
 type broker struct {
-	rocketmq.Holder
+	backend.Holder
 	readers map[int]*reader
 	// seen is when the NameServers last listed its master.
 	seen time.Time
@@ -31,25 +31,18 @@ type broker struct {
 	saidFault, saidHidden bool
 }
 
-// A reader is the position in one queue.
+// A reader reads one queue.
 type reader struct {
-	broker    *broker
-	queue     rocketmq.Queue
-	partition int
-
-	fromStart, placed bool
-	// next is the first offset that has not been printed, and end is where this round stops.
-	next, end int64
-	// rewoundFrom is the old next of a queue that has shrunk, until that has been said.
-	rewoundFrom int64
-
-	// head is the store time of the message at next, and outlasts a page that was given up.
+	backend.Cursor
+	broker           *broker
+	queue, partition int
+	page             backend.Page
+	// head is the store time of the next message. It is kept when the page is dropped to save memory.
 	head time.Time
-	page rocketmq.Page
 }
 
 // assign gives each readable queue a reader.
-func (b *broker) assign(topic string, fromStart, renumber bool) {
+func (b *broker) assign(topic Topic, fromStart, renumber bool) {
 	if b.Unreadable == nil {
 		maps.DeleteFunc(b.readers, func(id int, _ *reader) bool {
 			_, readable := b.Partitions[id]
@@ -57,20 +50,18 @@ func (b *broker) assign(topic string, fromStart, renumber bool) {
 		})
 	}
 	for id, partition := range b.Partitions {
-		r := b.readers[id]
-		if r == nil {
-			r = &reader{broker: b, partition: rocketmq.NoPartition, fromStart: fromStart}
-			b.readers[id] = r
+		if b.readers[id] == nil {
+			config := backend.CursorConfig{Topic: topic.settings(), Queue: id, Last: lastMessages, FromStart: fromStart, Notify: topic.Notify}
+			b.readers[id] = &reader{Cursor: topic.Client.NewCursor(config), broker: b, queue: id, partition: backend.NoPartition}
 		}
-		r.queue = rocketmq.Queue{Broker: b.Broker, Topic: topic, ID: id}
 		if renumber {
-			r.partition = partition
+			b.readers[id].partition = partition
 		}
 	}
 }
 
-// measure finds where each queue ends now, and sets or clears the broker's fault.
-func (b *broker) measure(ctx context.Context, client *rocketmq.Client) {
+// extend finds where each queue ends now, and sets or clears the broker's fault.
+func (b *broker) extend(ctx context.Context) {
 	timeout := requestTimeout
 	switch {
 	case b.Unreadable != nil:
@@ -85,32 +76,14 @@ func (b *broker) measure(ctx context.Context, client *rocketmq.Client) {
 	group.SetLimit(requestsPerBroker)
 	for _, r := range b.readers {
 		group.Go(func() error {
-			ctx, cancel := within(ctx, timeout)
+			ctx, cancel := backend.WithTimeout(ctx, timeout)
 			defer cancel()
-			return r.measure(ctx, client)
+			return r.Extend(ctx, b.Broker)
 		})
 	}
 	if b.fault = group.Wait(); b.fault != nil {
 		b.fail(b.fault)
 	}
-}
-
-func (r *reader) measure(ctx context.Context, client *rocketmq.Client) (err error) {
-	if r.end, err = client.EndOffset(ctx, r.queue); err != nil || r.placed && r.next <= r.end {
-		return err
-	}
-	first, err := client.FirstOffset(ctx, r.queue)
-	if err != nil {
-		return err
-	}
-	if r.placed {
-		r.rewoundFrom = r.next
-	}
-	if r.next = min(first, r.end); r.placed || !r.fromStart {
-		r.next = max(r.next, r.end-lastMessages)
-	}
-	r.placed = true
-	return nil
 }
 
 func (b *broker) fail(err error) { b.fault, b.failedAt = err, time.Now() }
@@ -126,12 +99,4 @@ func (b *broker) announce(notify func(string)) {
 		notify(b.Hidden.Error())
 	}
 	b.saidFault, b.saidHidden = b.fault != nil, b.Hidden != nil
-}
-
-func (r *reader) String() string {
-	return fmt.Sprintf("queue %d of broker %q", r.queue.ID, r.queue.Broker.Name)
-}
-
-func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no reply within %v", timeout))
 }

@@ -1,4 +1,3 @@
-// would stop it. It stores nothing and creates no topic.
 package inspect
 
 import (
@@ -10,80 +9,59 @@ import (
 	"sync"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/config"
+	"mqgateway/internal/backend"
+	"mqgateway/internal/redisconn"
 	"mqgateway/internal/text"
 )
 
-// patience bounds all the checks together.
-const patience = 30 * time.Second
+// doctorTimeout bounds all the checks together.
+const doctorTimeout = 30 * time.Second
 
-// Doctor prints a line for each check, and returns an error if any failed. The topic may be empty.
-func Doctor(ctx context.Context, load func() (*config.Config, error), open func(*config.Config) (*rocketmq.Client, error), topic string, output io.Writer) error {
+// A Setup is what Doctor checks.
+type Setup struct {
+	// Doctor closes the Client.
+	Client backend.Client
+	// Warnings are about the settings.
+	Warnings []string
+	// Topic may be empty. KeyProperty and AutoCreate are the gateway's settings for it.
+	Topic, KeyProperty string
+	AutoCreate         bool
+	// Redis is not checked if it has no Target.
+	Redis redisconn.Config
+}
+
+// Doctor prints a line for each check, and returns an error if any failed. Each line of an error
+// from open counts as a failed check of the settings.
+func Doctor(ctx context.Context, open func() (Setup, error), output io.Writer) error {
 	r := &report{output: output}
-	settings, err := load()
-	var client *rocketmq.Client
-	if err == nil {
-		client, err = open(settings)
-	}
+	setup, err := open()
 	if err != nil {
 		for problem := range strings.SplitSeq(err.Error(), "\n") {
-			r.add(failed("settings", "%s", problem))
+			r.add(backend.Failed.For("settings", "%s", problem))
 		}
-		return r.conclude()
+		return r.result()
 	}
-	defer client.Close()
-	r.add(passed("settings", "valid"))
-	for _, warning := range settings.Warnings {
-		r.add(warned("settings", "%s", warning))
+	defer setup.Client.Close()
+	r.add(backend.Passed.For("settings", "valid"))
+	for _, warning := range setup.Warnings {
+		r.add(backend.Warning.For("settings", "%s", warning))
 	}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the checks ran out of time after %v", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, doctorTimeout, fmt.Errorf("the checks ran out of time after %v", doctorTimeout))
 	defer cancel()
-	// Requests to NameServers take no context, and end with the client.
-	defer context.AfterFunc(ctx, client.Close)()
+	// Some requests take no context, and end only when the client closes.
+	defer context.AfterFunc(ctx, setup.Client.Close)()
 
 	var background sync.WaitGroup
-	var redis finding
-	if settings.Redis != nil {
-		background.Go(func() { redis = checkRedis(ctx, settings) })
+	var redis []backend.Finding
+	if setup.Redis.Target != nil {
+		background.Go(func() { redis = append(redis, checkRedis(ctx, setup.Redis)) })
 	}
-	(&cluster{client: client, settings: settings, topic: topic}).check(ctx, r)
+	setup.Client.Diagnose(ctx, backend.Topic{Name: setup.Topic, KeyProperty: setup.KeyProperty, AutoCreate: setup.AutoCreate}, r.add)
 	background.Wait()
-	if settings.Redis != nil {
-		r.add(redis)
-	}
-	return r.conclude()
+	r.add(redis...)
+	return r.result()
 }
-
-type status string
-
-const (
-	statusOK      status = "ok"
-	statusWarning status = "warn"
-	statusFailed  status = "FAIL"
-	statusSkipped status = "skip"
-)
-
-// A finding is the result of one check.
-type finding struct {
-	status        status
-	subject, text string
-}
-
-func passed(subject, format string, args ...any) finding {
-	return finding{statusOK, subject, fmt.Sprintf(format, args...)}
-}
-
-func warned(subject, format string, args ...any) finding {
-	return finding{statusWarning, subject, fmt.Sprintf(format, args...)}
-}
-
-func failed(subject, format string, args ...any) finding {
-	return finding{statusFailed, subject, fmt.Sprintf(format, args...)}
-}
-
-func skipped(subject, why string) finding { return finding{statusSkipped, subject, why} }
 
 type report struct {
 	output   io.Writer
@@ -91,43 +69,25 @@ type report struct {
 	err      error
 }
 
-func (r *report) add(findings ...finding) {
+func (r *report) add(findings ...backend.Finding) {
 	const maxLineBytes = 2000
 	for _, f := range findings {
-		if f.status == statusFailed {
+		if f.Result == backend.Failed {
 			r.failures++
 		}
 		if r.err == nil {
-			_, r.err = fmt.Fprintf(r.output, "%-4s  %s\n", f.status, text.Preview([]byte(f.subject+": "+f.text), maxLineBytes))
+			_, r.err = fmt.Fprintf(r.output, "%-4s  %s\n", f.Result, text.Preview([]byte(f.Subject+": "+f.Text), maxLineBytes))
 		}
 	}
 }
 
-func (r *report) conclude() error {
-	if r.failures == 0 {
+func (r *report) result() error {
+	switch r.failures {
+	case 0:
 		return r.err
+	case 1:
+		return errors.Join(errors.New("1 check failed"), r.err)
+	default:
+		return errors.Join(fmt.Errorf("%d checks failed", r.failures), r.err)
 	}
-	return errors.Join(fmt.Errorf("%s failed", count(r.failures, "check")), r.err)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// each returns check's result for every item, in order, and runs a bounded number at once.
-func each[Item, Result any](items []Item, check func(Item) Result) []Result {
-	results, turns := make([]Result, len(items)), make(chan struct{}, 64)
-	var running sync.WaitGroup
-	for i, item := range items {
-		turns <- struct{}{}
-		running.Go(func() {
-			results[i] = check(item)
-			<-turns
-		})
-	}
-	running.Wait()
-	return results
 }

@@ -8,17 +8,16 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"mqgateway/internal/config"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/redisconn"
 )
 
-func checkRedis(ctx context.Context, settings *config.Config) finding {
-	subject := "redis " + settings.Redis.String()
-	client, err := redisconn.Direct(redisconn.Config{
-		Target: settings.Redis, PasswordFile: settings.RedisPasswordFile, Logger: slog.New(slog.DiscardHandler),
-	})
+func checkRedis(ctx context.Context, config redisconn.Config) backend.Finding {
+	subject := "redis " + config.Target.String()
+	config.Logger = slog.New(slog.DiscardHandler)
+	client, err := redisconn.Direct(config)
 	if err != nil {
-		return failed(subject, "%v", err)
+		return backend.Failed.For(subject, "%v", err)
 	}
 	defer client.Close()
 
@@ -29,52 +28,52 @@ func checkRedis(ctx context.Context, settings *config.Config) finding {
 		}
 	}
 	if err != nil && !redis.IsPermissionError(err) {
-		return failed(subject, "%s", redisconn.Explain(err))
+		return backend.Failed.For(subject, "%s", redisconn.Explain(err))
 	}
-	for _, t := range trials(settings.Fleet()) {
+	for _, t := range testCommands(config.Fleet) {
 		err := client.Do(ctx, t.command...).Err()
 		switch {
 		case err == nil, errors.Is(err, redis.Nil), t.harmless != "" && strings.Contains(err.Error(), t.harmless):
 		case redisconn.IsReply(err):
-			return failed(subject, "it refuses %s: %s", t.command[0], redisconn.Explain(err))
+			return backend.Failed.For(subject, "it refuses %s: %s", t.command[0], redisconn.Explain(err))
 		default:
-			return failed(subject, "%s got no answer: %v. Check its load, and the network to it", t.command[0], err)
+			return backend.Failed.For(subject, "%s got no answer: %v. Check its load, and the network to it", t.command[0], err)
 		}
 	}
-	if err := redisconn.Probe(ctx, client, settings.Fleet()); err != nil {
-		return failed(subject, "a script cannot write: %s", redisconn.Explain(err))
+	if err := redisconn.Probe(ctx, client, config.Fleet); err != nil {
+		return backend.Failed.For(subject, "a script cannot write: %s", redisconn.Explain(err))
 	}
 	return checkEviction(ctx, client, subject)
 }
 
 // checkEviction is the last check, and so gives the text of a pass.
-func checkEviction(ctx context.Context, client redis.UniversalClient, subject string) finding {
+func checkEviction(ctx context.Context, client redis.UniversalClient, subject string) backend.Finding {
 	const works = "answers, and allows the gateway's scripts, commands and keys"
 	info := client.InfoMap(ctx, "memory")
 	limit, policy := info.Item("Memory", "maxmemory"), info.Item("Memory", "maxmemory_policy")
 	switch {
 	case policy == "": // INFO is optional in the ACL, and hosted servers may hide the policy.
-		return passed(subject, "%s. It does not show its maxmemory-policy, which should be noeviction", works)
+		return backend.Passed.For(subject, "%s. It does not show its maxmemory-policy, which should be noeviction", works)
 	case limit != "0" && policy != "noeviction":
-		return warned(subject, "%s, but its maxmemory-policy is %s. When it is full it drops idempotency keys, "+
+		return backend.Warning.For(subject, "%s, but its maxmemory-policy is %s. When it is full it drops idempotency keys, "+
 			"and a repeat is then stored again. Set the policy to noeviction", works, policy)
 	}
-	return passed(subject, works)
+	return backend.Passed.For(subject, works)
 }
 
-// A trial is a command that changes nothing. Redis looks at rights before it looks at arguments,
-// so a write is tried on a key that cannot exist, or with arguments that earn the harmless error.
-type trial struct {
+// A testCommand changes nothing. Redis checks rights before arguments, so a write is tested on a key
+// that cannot exist, or with wrong arguments. harmless is then a part of the expected error.
+type testCommand struct {
 	command  []any
 	harmless string
 }
 
-func trials(fleet string) []trial {
+func testCommands(fleet string) []testCommand {
 	// No topic has brackets in its name.
 	route, claim := redisconn.TopicKey(fleet, "(doctor)"), redisconn.IdempotencyKey(fleet, "(doctor)", "0")
 	changes, epoch := redisconn.ChangesKey(fleet), redisconn.EpochKey(fleet)
 	const script = "redis.call('TIME') return redis.call('TYPE', KEYS[1]).ok"
-	return []trial{
+	return []testCommand{
 		{command: []any{"PING"}},
 		{command: []any{"EVAL", script, 1, route}},
 		{command: []any{"EVALSHA", redis.NewScript(script).Hash(), 1, claim}, harmless: "NOSCRIPT"},

@@ -3,21 +3,23 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 )
 
-// maxHeldBytes bounds the pages that wait for their turn, however many partitions there are.
-const maxHeldBytes = 16 << 20
+const (
+	// maxHeldBytes bounds the pages that wait to be printed, however many partitions there are.
+	maxHeldBytes = 16 << 20
+	pageMessages = 32
+)
 
 // catchUp prints what the queues hold now. It fails only if the output does: brokers keep their own faults.
 func (t *tailer) catchUp(ctx context.Context) error {
 	var measuring sync.WaitGroup
 	for _, b := range t.brokers {
-		measuring.Go(func() { b.measure(ctx, t.Client) })
+		measuring.Go(func() { b.extend(ctx) })
 	}
 	measuring.Wait()
 
@@ -35,11 +37,6 @@ func (t *tailer) catchUp(ctx context.Context) error {
 	}
 	for _, b := range t.brokers {
 		for _, r := range b.readers {
-			if r.rewoundFrom > 0 {
-				t.Notify(fmt.Sprintf("%v has shrunk below offset %d: the topic was made anew, or the broker lost messages; reading on from %d",
-					r, r.rewoundFrom, r.next))
-				r.rewoundFrom = 0
-			}
 			enqueue(r)
 		}
 	}
@@ -49,7 +46,9 @@ func (t *tailer) catchUp(ctx context.Context) error {
 		if !t.load(ctx, r) {
 			continue
 		}
-		if err := t.print(t.take(r), r.partition); err != nil {
+		message := r.page.Messages[0].Take()
+		r.page.Messages = r.page.Messages[1:]
+		if err := t.print(message, r.partition); err != nil {
 			return err
 		}
 		enqueue(r)
@@ -58,58 +57,38 @@ func (t *tailer) catchUp(ctx context.Context) error {
 }
 
 func newestFirst(a, b *reader) int {
-	return cmp.Or(b.head.Compare(a.head), cmp.Compare(b.queue.Broker.Name, a.queue.Broker.Name), cmp.Compare(b.queue.ID, a.queue.ID))
+	return cmp.Or(b.head.Compare(a.head), cmp.Compare(b.broker.Broker.Name, a.broker.Broker.Name), cmp.Compare(b.queue, a.queue))
 }
 
-// load reports whether the reader has a message for this round, after pulling one if need be.
+// load reports whether the reader has another message in this round. It fetches a page if it needs one.
 func (t *tailer) load(ctx context.Context, r *reader) bool {
-	for r.next < r.end && len(r.page.Messages) == 0 && r.broker.fault == nil {
-		t.pull(ctx, r)
+	if len(r.page.Messages) == 0 {
+		if t.release(r); r.broker.fault == nil {
+			t.fetch(ctx, r)
+		}
 	}
-	if r.next >= r.end || len(r.page.Messages) == 0 {
-		t.release(r)
+	if len(r.page.Messages) == 0 {
 		return false
 	}
-	r.head = r.page.Messages[0].StoredAt()
+	r.head = r.page.Messages[0].StoredAt
 	return true
 }
 
-func (t *tailer) pull(ctx context.Context, r *reader) {
-	t.release(r)
-	limit := min(r.end-r.next, rocketmq.MaxPull)
+func (t *tailer) fetch(ctx context.Context, r *reader) {
+	limit := pageMessages
 	if t.held > maxHeldBytes/2 {
 		limit = 1
 	}
-	ctx, cancel := within(ctx, requestTimeout)
+	ctx, cancel := backend.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	page, err := t.Client.Pull(ctx, r.queue, r.next, int(limit))
-	if err != nil {
+	var err error
+	if r.page, err = r.Peek(ctx, limit); err != nil {
 		r.broker.fail(err)
-		return
 	}
-	r.page = page
-	t.held += page.Bytes
-	if len(page.Messages) == 0 {
-		t.skipTo(r, page.Next)
-	}
-}
-
-func (t *tailer) take(r *reader) rocketmq.StoredMessage {
-	message := &r.page.Messages[0]
-	t.skipTo(r, message.Offset())
-	r.next++
-	r.page.Messages = r.page.Messages[1:]
-	return message.Unpack()
-}
-
-func (t *tailer) skipTo(r *reader, offset int64) {
-	if offset > r.next {
-		t.Notify(fmt.Sprintf("%v no longer holds offsets %d to %d", r, r.next, offset-1))
-		r.next = offset
-	}
+	t.held += r.page.Bytes
 }
 
 func (t *tailer) release(r *reader) {
 	t.held -= r.page.Bytes
-	r.page = rocketmq.Page{}
+	r.page = backend.Page{}
 }

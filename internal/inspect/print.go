@@ -3,20 +3,24 @@ package inspect
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/text"
 )
 
 const timeLayout = "2006-01-02T15:04:05.000Z"
+
+// ErrOutputClosed means that the output's reader has gone, as in `gateway tail orders | head`.
+var ErrOutputClosed = errors.New("the output was closed")
 
 type printer struct {
 	Topic
@@ -44,7 +48,7 @@ type entry struct {
 	RawBase64 []byte  `json:"raw_base64,omitempty"`
 }
 
-func (p *printer) print(m rocketmq.StoredMessage, partition int) error {
+func (p *printer) print(m backend.StoredMessage, partition int) error {
 	if m.Undecodable != nil {
 		p.undecodable++
 		p.Notify(fmt.Sprintf("offset %d in queue %d of broker %q cannot be decoded: %v", m.Offset, m.Queue, m.Broker, m.Undecodable))
@@ -54,37 +58,25 @@ func (p *printer) print(m rocketmq.StoredMessage, partition int) error {
 		render = (*entry).json
 	}
 	line, err := render(e)
-	if err == nil {
-		_, err = p.Output.Write(line)
+	if err != nil {
+		return err
+	}
+	if _, err = p.Output.Write(line); errors.Is(err, syscall.EPIPE) {
+		return ErrOutputClosed
 	}
 	return err
 }
 
-func (p *printer) describe(m rocketmq.StoredMessage, partition int) *entry {
+func (p *printer) describe(m backend.StoredMessage, partition int) *entry {
 	e := &entry{
 		ID: m.ID, Topic: p.Name, Broker: m.Broker, Queue: m.Queue, Offset: m.Offset,
-		Properties: map[string]string{}, SystemProperties: map[string]string{},
+		Key: m.Key, Tag: m.Tag, LookupKeys: m.LookupKeys, Properties: m.Properties, SystemProperties: m.SystemProperties,
 	}
-	if partition != rocketmq.NoPartition {
+	if partition != backend.NoPartition {
 		e.Partition = &partition
 	}
 	if !m.StoredAt.IsZero() {
 		e.StoredAt = m.StoredAt.UTC().Format(timeLayout)
-	}
-	for name, value := range m.Properties {
-		switch {
-		case name == wire.PropertyID:
-		case name == wire.PropertyTags:
-			e.Tag = value
-		case name == wire.PropertyKeys:
-			e.LookupKeys = strings.FieldsFunc(value, func(r rune) bool { return r == ' ' })
-		case name == p.KeyProperty:
-			e.Key = value
-		case rocketmq.IsReservedProperty(name):
-			e.SystemProperties[name] = value
-		default:
-			e.Properties[name] = value
-		}
 	}
 	switch {
 	case m.Undecodable != nil:

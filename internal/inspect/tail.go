@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/wait"
 	"mqgateway/routecache"
 )
@@ -21,13 +21,13 @@ const (
 	lastMessages   = 10
 	pollEvery      = 200 * time.Millisecond
 	discoverEvery  = time.Second
-	spreadPatience = 2 * time.Second
+	newTopicWait   = 2 * time.Second
 	requestTimeout = 10 * time.Second
 )
 
 // A Topic is what is read, and where it is printed.
 type Topic struct {
-	Client *rocketmq.Client
+	Client backend.Client
 	Name   string
 	// KeyProperty and KeyHold are the gateway's settings for the topic.
 	KeyProperty string
@@ -38,6 +38,10 @@ type Topic struct {
 	JSON   bool
 	// Notify hears of all else that the user should know. Its text may be unsafe on a terminal.
 	Notify func(string)
+}
+
+func (t Topic) settings() backend.Topic {
+	return backend.Topic{Name: t.Name, KeyProperty: t.KeyProperty}
 }
 
 // Options say which messages Tail prints.
@@ -68,7 +72,7 @@ func Tail(ctx context.Context, topic Topic, options Options) error {
 	if options.Follow {
 		return t.follow(ctx)
 	}
-	holders, err := t.holders(ctx, spreadPatience)
+	holders, err := t.Client.Holders(ctx, t.Name, newTopicWait)
 	if err == nil {
 		t.adopt(holders)
 		err = t.catchUp(ctx)
@@ -110,24 +114,13 @@ func (t *tailer) follow(ctx context.Context) error {
 	return nil
 }
 
-// holders gives a new topic time to reach every broker. A gateway that creates one takes a second
-// for that, but numbers its partitions over all the brokers from the first message on.
-func (t Topic) holders(ctx context.Context, patience time.Duration) ([]rocketmq.Holder, error) {
-	for giveUp := time.Now().Add(patience); ; _ = wait.For(ctx, pollEvery) {
-		holders, err := t.Client.Holders(ctx, t.Name)
-		if err != nil || !time.Now().Before(giveUp) || !t.Client.MaySpread(ctx, holders) {
-			return holders, err
-		}
-	}
-}
-
 // discover keeps what is known when the NameServers fail, or have forgotten the topic.
 func (t *tailer) discover(ctx context.Context) {
-	var patience time.Duration
+	var maxWait time.Duration
 	if len(t.brokers) == 0 {
-		patience = spreadPatience
+		maxWait = newTopicWait
 	}
-	holders, err := t.holders(ctx, patience)
+	holders, err := t.Client.Holders(ctx, t.Name, maxWait)
 	fault := ""
 	switch {
 	case ctx.Err() != nil:
@@ -148,7 +141,7 @@ func (t *tailer) discover(ctx context.Context) {
 }
 
 // adopt takes a new route. Like the gateway, it keeps the partition numbers while a broker is briefly away.
-func (t *tailer) adopt(holders []rocketmq.Holder) {
+func (t *tailer) adopt(holders []backend.Holder) {
 	now, renumber := time.Now(), true
 	for _, h := range holders {
 		b := t.brokers[h.Broker.Name]
@@ -166,7 +159,7 @@ func (t *tailer) adopt(holders []rocketmq.Holder) {
 		}
 	}
 	for _, h := range holders {
-		t.brokers[h.Broker.Name].assign(t.Name, t.FromStart || t.listed, renumber)
+		t.brokers[h.Broker.Name].assign(t.Topic, t.FromStart || t.listed, renumber)
 	}
 	t.listed = true
 }

@@ -14,14 +14,15 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
 // Config holds a Checker's settings. All are required.
 type Config struct {
-	Client *rocketmq.Client
+	// If Client is not a backend.Checker, only CloudEvents are checked.
+	Client backend.Client
 	Routes *routecache.Cache
 	Strict func(topic string) bool
 	// Refresh is how long a topic's type is used before it is read again.
@@ -34,7 +35,8 @@ type Config struct {
 // A Checker is safe for concurrent use.
 type Checker struct {
 	config     Config
-	topics     sync.Map // of *topic
+	rules      backend.Checker // or nil
+	topics     sync.Map        // of *topic
 	topicCount atomic.Int64
 	warnings   *rate.Limiter
 
@@ -57,10 +59,10 @@ const (
 type topic struct {
 	name   string
 	warned atomic.Uint32 // of kinds
-	// shapes has a bit for each rocketmq.Shape that passed before the type was known.
-	shapes atomic.Uint32
-	known  atomic.Pointer[knownType]
-	queued atomic.Bool
+	// unchecked are the shapes of the messages that passed before the type was known.
+	unchecked atomic.Uint32
+	known     atomic.Pointer[knownType]
+	queued    atomic.Bool
 	// reading lets one goroutine read the type at a time.
 	reading chan struct{}
 }
@@ -69,6 +71,7 @@ type topic struct {
 func New(config Config) *Checker {
 	const warningsPerSecond, burst, backlog = 10, 100, 1024
 	c := &Checker{config: config, warnings: rate.NewLimiter(warningsPerSecond, burst), wanted: make(chan request, backlog)}
+	c.rules, _ = config.Client.(backend.Checker)
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	c.running.Go(func() { c.readWantedTypes(ctx) })
@@ -84,24 +87,32 @@ func (c *Checker) Close() {
 // Check is handlers.Config.CheckMessage. It waits for brokers only for a delay that a stock broker
 // would refuse, and for the first message to a strict topic.
 func (c *Checker) Check(ctx context.Context, name string, m *producerpool.Message, deadline time.Time) error {
-	if c.config.Client.HasUnusualDelay(m) {
+	t := c.topic(name)
+	if c.rules == nil {
+		return c.checkEvent(t, m)
+	}
+	if c.rules.HasUnusualDelay(m) {
 		err := c.withRoute(ctx, name, deadline, func(ctx context.Context, route routecache.Route) error {
-			return c.config.Client.CheckDelay(ctx, name, route, m)
+			return c.rules.CheckDelay(ctx, name, route, m)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	t := c.topic(name)
-	if err := c.judge(t, badTag, rocketmq.TagFault(m.Tag)); err != nil || m.Payload == nil {
+	if err := c.judge(t, badTag, c.rules.TagFault(m.Tag)); err != nil || m.Payload == nil {
 		return err
 	}
-	if len(m.Properties) > 0 && (!t.hasWarned(badEvent) || c.config.Strict(name)) {
-		if err := c.judge(t, badEvent, eventFault(m)); err != nil {
-			return err
-		}
+	if err := c.checkEvent(t, m); err != nil {
+		return err
 	}
-	return c.checkType(ctx, t, rocketmq.ShapeOf(m), deadline)
+	return c.checkType(ctx, t, shapeOf(m), deadline)
+}
+
+func (c *Checker) checkEvent(t *topic, m *producerpool.Message) error {
+	if m.Payload == nil || len(m.Properties) == 0 || t.hasWarned(badEvent) && !c.config.Strict(t.name) {
+		return nil
+	}
+	return c.judge(t, badEvent, eventFault(m))
 }
 
 // withRoute does nothing for a topic that does not exist, which publishing reports.

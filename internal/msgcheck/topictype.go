@@ -2,10 +2,9 @@ package msgcheck
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -14,10 +13,40 @@ import (
 // routeWait is the time that a topic's first message gets to fetch the route.
 const routeWait = time.Second
 
-// A knownType is a topic's message.type. It is "" if there is none, or if the brokers hide it.
+// A shape is what a topic's type cares about in a message. Each is one bit.
+type shape uint32
+
+const (
+	plain shape = 1 << iota
+	keyed
+	delayed
+)
+
+// shapeOf lets a delay count for more than a key, as RocketMQ's Proxy does.
+func shapeOf(m *producerpool.Message) shape {
+	switch {
+	case m.Delay > 0 || m.DelayLevel > 0 || !m.DeliverAt.IsZero():
+		return delayed
+	case m.Keyed():
+		return keyed
+	default:
+		return plain
+	}
+}
+
 type knownType struct {
-	name   string
+	backend.TopicType
 	readAt time.Time
+}
+
+// fault says why one of the shapes does not fit the type, or is nil.
+func (k *knownType) fault(shapes shape) *producerpool.Error {
+	for i, fault := range [...]*producerpool.Error{k.Plain, k.Keyed, k.Delayed} {
+		if fault != nil && shapes&(1<<i) != 0 {
+			return fault
+		}
+	}
+	return nil
 }
 
 type request struct {
@@ -25,7 +54,7 @@ type request struct {
 	at    time.Time
 }
 
-func (c *Checker) checkType(ctx context.Context, t *topic, shape rocketmq.Shape, deadline time.Time) error {
+func (c *Checker) checkType(ctx context.Context, t *topic, s shape, deadline time.Time) error {
 	known := t.known.Load()
 	if known == nil && c.config.Strict(t.name) {
 		err := c.withRoute(ctx, t.name, deadline, func(ctx context.Context, route routecache.Route) error { return c.readType(ctx, t, route) })
@@ -34,7 +63,7 @@ func (c *Checker) checkType(ctx context.Context, t *topic, shape rocketmq.Shape,
 		}
 	}
 	if known == nil {
-		t.shapes.Or(1 << shape)
+		t.unchecked.Or(uint32(s))
 	}
 	if !c.fresh(known) && t.queued.CompareAndSwap(false, true) {
 		select {
@@ -46,7 +75,7 @@ func (c *Checker) checkType(ctx context.Context, t *topic, shape rocketmq.Shape,
 	if known == nil {
 		return nil
 	}
-	return c.judge(t, wrongType, rocketmq.TypeFault(known.name, shape))
+	return c.judge(t, wrongType, known.fault(s))
 }
 
 func (c *Checker) fresh(known *knownType) bool {
@@ -64,13 +93,14 @@ func (c *Checker) readType(ctx context.Context, t *topic, route routecache.Route
 	if c.fresh(t.known.Load()) {
 		return nil
 	}
-	name, err := c.config.Client.TopicType(ctx, t.name, route)
-	if hidden := errors.Is(err, rocketmq.ErrTypeHidden); hidden && c.config.Strict(t.name) {
-		c.warn(t, hiddenType, "--strict cannot hold messages to the topic's type", err)
-	} else if err != nil && !hidden {
+	topicType, err := c.rules.TopicType(ctx, t.name, route)
+	if err != nil {
 		return err
 	}
-	t.known.Store(&knownType{name, time.Now()})
+	if topicType.Hidden != nil && c.config.Strict(t.name) {
+		c.warn(t, hiddenType, "--strict cannot hold messages to the topic's type", topicType.Hidden)
+	}
+	t.known.Store(&knownType{topicType, time.Now()})
 	return nil
 }
 
@@ -101,10 +131,6 @@ func (c *Checker) serve(ctx context.Context, r request) {
 		c.config.Logger.Debug("cannot read a topic's type", "topic", t.name, "error", err)
 		return
 	}
-	name, shapes := t.known.Load().name, t.shapes.Swap(0)
-	for shape := rocketmq.Plain; shape <= rocketmq.Delayed; shape++ {
-		if shapes&(1<<shape) != 0 {
-			_ = c.judge(t, wrongType, rocketmq.TypeFault(name, shape)) // Only a strict topic gives an error, and it lets nothing pass unchecked.
-		}
-	}
+	// Only a strict topic gives an error, and it has no unchecked messages.
+	_ = c.judge(t, wrongType, t.known.Load().fault(shape(t.unchecked.Swap(0))))
 }

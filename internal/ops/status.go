@@ -3,11 +3,10 @@ package ops
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/redisconn"
 	"mqgateway/internal/telemetry"
 	"mqgateway/producerpool"
@@ -17,7 +16,7 @@ import (
 const maxBrokers = 64
 
 // refusing is the state of a Redis that answers with errors.
-const refusing rocketmq.Contact = "refusing"
+const refusing backend.ServerState = "refusing"
 
 // Sources are what the status page reads. Only Redis may be nil.
 type Sources struct {
@@ -26,38 +25,32 @@ type Sources struct {
 	Counters       *telemetry.Counters
 	Pool           *producerpool.Pool
 	Routes         *routecache.Cache
-	Client         *rocketmq.Client
+	Client         backend.Client
 	RedisAddress   string
 	Redis          *redisconn.Conn
 }
 
 // A status is what page/status.js draws. It holds ages and not times, as the browser's clock may differ.
 type status struct {
-	Version         string   `json:"version"`
-	Fleet           string   `json:"fleet"`
-	Unready         string   `json:"unready"`
-	PendingBytes    int64    `json:"pendingBytes"`
-	MaxPendingBytes int64    `json:"maxPendingBytes"`
-	StepSeconds     float64  `json:"stepSeconds"`
-	NameServers     []server `json:"nameServers"`
-	Brokers         []server `json:"brokers"`
-	BrokerCount     int      `json:"brokerCount"`
-	Redis           []server `json:"redis"`
-	RedisProblem    string   `json:"redisProblem"`
-	Topics          []topic  `json:"topics"`
+	Version         string           `json:"version"`
+	Fleet           string           `json:"fleet"`
+	Unready         string           `json:"unready"`
+	PendingBytes    int64            `json:"pendingBytes"`
+	MaxPendingBytes int64            `json:"maxPendingBytes"`
+	StepSeconds     float64          `json:"stepSeconds"`
+	NameServers     []backend.Server `json:"nameServers"`
+	Brokers         []backend.Server `json:"brokers"`
+	BrokerCount     int              `json:"brokerCount"`
+	Redis           []backend.Server `json:"redis"`
+	RedisProblem    string           `json:"redisProblem"`
+	Topics          []topic          `json:"topics"`
 	// TopicCount is how many topics match the filter, shown or not.
 	TopicCount int `json:"topicCount"`
 }
 
-type server struct {
-	Name    string           `json:"name"`
-	Address string           `json:"address"`
-	State   rocketmq.Contact `json:"state"`
-}
-
 func (s Sources) status(ctx context.Context, filter string) status {
 	out := status{
-		Version: s.Version, Fleet: s.Fleet, StepSeconds: telemetry.HistoryStep.Seconds(), Redis: []server{},
+		Version: s.Version, Fleet: s.Fleet, StepSeconds: telemetry.HistoryStep.Seconds(), Redis: []backend.Server{}, NameServers: s.Client.NameServers(),
 	}
 	if err := s.Ready(ctx); err != nil {
 		out.Unready = err.Error()
@@ -66,26 +59,21 @@ func (s Sources) status(ctx context.Context, filter string) status {
 	out.PendingBytes, out.MaxPendingBytes = stats.PendingBytes, stats.MaxPendingBytes
 	out.Topics, out.TopicCount = s.topics(stats.Topics, snapshots, filter, time.Now())
 	out.Brokers, out.BrokerCount = s.brokers(snapshots)
-
-	contacts := s.Client.NameServerContacts()
-	for _, address := range slices.Sorted(maps.Keys(contacts)) {
-		out.NameServers = append(out.NameServers, server{Address: address, State: contacts[address]})
-	}
 	if s.Redis != nil {
-		out.Redis = []server{{Address: s.RedisAddress, State: rocketmq.NotAnswering}}
+		out.Redis = []backend.Server{{Address: s.RedisAddress, State: backend.NotAnswering}}
 		if problem := s.Redis.Problem(); problem != nil {
 			if out.RedisProblem = problem.String(); redisconn.IsReply(problem.Err) {
 				out.Redis[0].State = refusing
 			}
 		} else if s.Redis.Up() {
-			out.Redis[0].State = rocketmq.Answering
+			out.Redis[0].State = backend.Answering
 		}
 	}
 	return out
 }
 
 // brokers lists those that the routes in use name.
-func (s Sources) brokers(snapshots []*routecache.Snapshot) (shown []server, count int) {
+func (s Sources) brokers(snapshots []*routecache.Snapshot) (shown []backend.Server, count int) {
 	named := map[routecache.Broker]struct{}{}
 	for _, snapshot := range snapshots {
 		for _, broker := range snapshot.Route.Brokers {
@@ -93,12 +81,11 @@ func (s Sources) brokers(snapshots []*routecache.Snapshot) (shown []server, coun
 			named[broker] = struct{}{}
 		}
 	}
-	all := make([]server, 0, len(named))
+	all := make([]backend.Server, 0, len(named))
 	for broker := range named {
-		address, contact := s.Client.BrokerContact(broker)
-		all = append(all, server{Name: broker.Name, Address: address, State: contact})
+		all = append(all, s.Client.BrokerState(broker))
 	}
-	slices.SortFunc(all, func(a, b server) int {
+	slices.SortFunc(all, func(a, b backend.Server) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
 	})
 	return all[:min(len(all), maxBrokers)], len(all)

@@ -1,5 +1,4 @@
-// Package rocketmq is the gateway's client of RocketMQ 4.9 and 5.x. It finds routes for
-// routecache, and encodes and sends messages for producerpool.
+// Package rocketmq is the backend.Client of RocketMQ 4.9 and 5.x.
 package rocketmq
 
 import (
@@ -13,10 +12,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/watchfile"
-	"mqgateway/producerpool"
-	"mqgateway/routecache"
 )
 
 // brokerTimeout is the silence after which a send's outcome is unknown.
@@ -34,7 +32,7 @@ type Client struct {
 	keys        *watchfile.Watched[keyPair]        // nil without credentials
 	authorities *watchfile.Watched[*x509.CertPool] // nil for the system's
 
-	nameServerLinks, brokerLinks links
+	nameServerConns, brokerConns connTable
 
 	newNames        *rate.Limiter
 	directory       directory
@@ -45,7 +43,7 @@ type Client struct {
 
 	ids        idSource
 	compressor wire.Compressor
-	drafts     draftPool
+	buffers    sendBufferPool
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelCauseFunc
@@ -55,8 +53,8 @@ type Client struct {
 }
 
 var (
-	_ routecache.Source    = (*Client)(nil)
-	_ producerpool.Backend = (*Client)(nil)
+	_ backend.Finder  = (*Client)(nil)
+	_ backend.Checker = (*Client)(nil)
 )
 
 // New returns a Client, which connects only when it is used.
@@ -80,8 +78,8 @@ func New(config Config) (*Client, error) {
 	for _, address := range slices.Compact(slices.Sorted(slices.Values(config.NameServers))) {
 		c.nameServers = append(c.nameServers, &nameServer{address: address})
 	}
-	c.nameServerLinks = links{client: c, timeout: nameServerTimeout}
-	c.brokerLinks = links{client: c, timeout: brokerTimeout}
+	c.nameServerConns = connTable{client: c, timeout: nameServerTimeout}
+	c.brokerConns = connTable{client: c, timeout: brokerTimeout}
 	c.newNames = rate.NewLimiter(newNamesPerSecond, newNamesBurst)
 	c.addressWarnings.Interval = time.Minute
 	c.comparisons.Interval = compareEvery
@@ -90,6 +88,9 @@ func New(config Config) (*Client, error) {
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c, nil
 }
+
+// Name returns "RocketMQ".
+func (c *Client) Name() string { return "RocketMQ" }
 
 // Close ends all requests and connections, and waits for the Client's goroutines.
 func (c *Client) Close() {

@@ -8,8 +8,8 @@ import (
 
 const compareEvery = 10 * time.Minute
 
-// TwoClusters is what NameServers without a broker in common mean, and the fix.
-const TwoClusters = "they may belong to different clusters, and a topic's messages would then be spread over both. " +
+// twoClusters explains NameServers that have no broker in common.
+const twoClusters = "they may belong to different clusters, and a topic's messages would then be spread over both. " +
 	"Give --nameserver those of one cluster only"
 
 // compareNameServers warns, now and then and in the background, of NameServers that have no broker in common.
@@ -23,7 +23,7 @@ func (c *Client) compareNameServers() {
 			for i, first := range got {
 				for _, second := range got[:i] {
 					if disjoint(first.brokers, second.brokers) {
-						c.config.Logger.Warn("two NameServers have no broker in common: "+TwoClusters, "first", second.server.address, "second", first.server.address)
+						c.config.Logger.Warn("two NameServers have no broker in common: "+twoClusters, "first", second.server.address, "second", first.server.address)
 						return
 					}
 				}

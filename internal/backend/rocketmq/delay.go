@@ -63,7 +63,7 @@ type schedule struct {
 }
 
 // schedule returns the verdict in place of a send, if the message cannot be held back as it asks.
-func (l *link) schedule(ctx context.Context, b *producerpool.Batch) (schedule, *producerpool.Verdict) {
+func (l *sharedConn) schedule(ctx context.Context, b *producerpool.Batch) (schedule, *producerpool.Verdict) {
 	m := b.Messages[0]
 	if !isDelayed(m, time.Now()) {
 		return schedule{}, nil

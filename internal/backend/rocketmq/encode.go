@@ -26,7 +26,7 @@ const (
 // Encode checks the message against RocketMQ's rules, and gives it an id. Metadata holds its
 // properties, less those that depend on the attempt; Class is its sysFlag; Alone marks a delay.
 func (c *Client) Encode(topic string, m *producerpool.Message, settings *producerpool.TopicConfig) (producerpool.Encoded, error) {
-	if err := c.validateTopic(topic); err != nil {
+	if err := c.validateInNamespace(topic); err != nil {
 		return producerpool.Encoded{}, err
 	}
 	if len(m.Payload) == 0 {

@@ -64,7 +64,7 @@ func checkBothDialects[T any](t *testing.T, standard []byte, parse func([]byte) 
 }
 
 func unitedRoute(first []byte, others ...[]byte) (routecache.Route, error) {
-	united, err := parseListing(first)
+	merged, err := parseListing(first)
 	if err != nil {
 		return routecache.Route{}, err
 	}
@@ -73,9 +73,9 @@ func unitedRoute(first []byte, others ...[]byte) (routecache.Route, error) {
 		if err != nil {
 			return routecache.Route{}, err
 		}
-		united.unite(other)
+		merged.merge(other)
 	}
-	return united.route(false, routecache.Route{})
+	return merged.route(false, routecache.Route{})
 }
 
 func parseListing(body []byte) (*listing, error) {

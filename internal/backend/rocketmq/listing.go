@@ -115,9 +115,9 @@ func (l *listing) claim(id int, claimant owner) {
 	}
 }
 
-// unite adds another NameServer's view. For a master that both list, the fewer queues and the
+// merge adds another NameServer's view. For a master that both list, the fewer queues and the
 // lesser permission count.
-func (l *listing) unite(other *listing) {
+func (l *listing) merge(other *listing) {
 	for name, theirs := range other.groups {
 		ours := l.groups[name]
 		if ours.master == "" {

@@ -20,7 +20,7 @@ const lookupTimeout = 4 * time.Second
 // Lookup returns the topic's route. NameServers forget everything when they restart, so their
 // word alone never takes a broker or a topic away: the brokers of the previous route are asked too.
 func (c *Client) Lookup(ctx context.Context, q routecache.Query) (routecache.Route, error) {
-	if err := c.validateTopic(q.Topic); err != nil {
+	if err := c.validateInNamespace(q.Topic); err != nil {
 		return routecache.Route{}, fmt.Errorf("%w: %w", routecache.ErrNotFound, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
@@ -32,12 +32,12 @@ func (c *Client) Lookup(ctx context.Context, q routecache.Query) (routecache.Rou
 	}
 
 	c.compareNameServers()
-	ask := question{wire.RequestRoute, c.prefix + q.Topic, stragglerWait}
+	ask := question{wire.RequestRoute, c.prefix + q.Topic, slowServerWait}
 	got := c.askAll(ctx, ask)
-	listed, err := got.united()
+	listed, err := got.merged()
 	if listed == nil && err == nil && c.reconnectNamed() {
 		got = c.askAll(ctx, ask)
-		listed, err = got.united()
+		listed, err = got.merged()
 	}
 	switch {
 	case err != nil:
@@ -73,7 +73,7 @@ func (c *Client) Lookup(ctx context.Context, q routecache.Query) (routecache.Rou
 // lookupUnlisted decides about a topic that none of the answering NameServers knows.
 func (c *Client) lookupUnlisted(ctx context.Context, q routecache.Query, got answers) (routecache.Route, error) {
 	servers, proxy := got.answered(), got.fromProxy()
-	brokers, err := c.witnesses(ctx, q, servers)
+	brokers, err := c.brokersToAsk(ctx, q, servers)
 	if err != nil {
 		return routecache.Route{}, err
 	}
@@ -81,8 +81,8 @@ func (c *Client) lookupUnlisted(ctx context.Context, q routecache.Query, got ans
 	if err != nil {
 		return routecache.Route{}, err
 	}
-	if slices.ContainsFunc(found, func(f finding) bool { return f.state == hasTopic }) {
-		if q.Create && slices.ContainsFunc(found, func(f finding) bool { return f.state == lacksTopic && f.broker.Template }) {
+	if slices.ContainsFunc(found, func(f probeResult) bool { return f.state == hasTopic }) {
+		if q.Create && slices.ContainsFunc(found, func(f probeResult) bool { return f.state == lacksTopic && f.broker.Template }) {
 			found, err = c.probeAll(ctx, q.Topic, brokers, true)
 		}
 		return found.keep(q.Previous), err
@@ -105,13 +105,13 @@ func (c *Client) lookupUnlisted(ctx context.Context, q routecache.Query, got ans
 		}
 	}
 
-	census := c.ask(ctx, servers, question{code: wire.RequestClusterInfo})
-	if proxy || slices.ContainsFunc(census, func(a answer) bool { return len(a.brokers) > 0 }) {
+	clusterInfo := c.ask(ctx, servers, question{code: wire.RequestClusterInfo})
+	if proxy || slices.ContainsFunc(clusterInfo, func(a answer) bool { return len(a.brokers) > 0 }) {
 		return routecache.Route{}, notFound(q.Topic, why)
 	}
-	empty := census.answered()
+	empty := clusterInfo.answered()
 	if len(empty) == 0 {
-		return routecache.Route{}, census.failure()
+		return routecache.Route{}, clusterInfo.failure()
 	}
 	addresses := make([]string, len(empty))
 	for i, server := range empty {
@@ -120,16 +120,16 @@ func (c *Client) lookupUnlisted(ctx context.Context, q routecache.Query, got ans
 	return routecache.Route{}, fmt.Errorf("NameServer %s knows no broker at all: it has just started, or no broker has it in namesrvAddr", strings.Join(addresses, ", "))
 }
 
-// witnesses returns the brokers that can say whether an unlisted topic exists. Where the previous route
+// brokersToAsk returns the brokers that can say whether an unlisted topic exists. Where the previous route
 // had lost every master, those are the masters that have come back, and all of them must have.
-func (c *Client) witnesses(ctx context.Context, q routecache.Query, servers []*nameServer) (brokers []routecache.Broker, err error) {
+func (c *Client) brokersToAsk(ctx context.Context, q routecache.Query, servers []*nameServer) (brokers []routecache.Broker, err error) {
 	if len(q.Previous.Brokers) > 0 || len(q.Away) == 0 {
 		return q.Previous.Brokers, nil
 	}
-	census := c.ask(ctx, servers, question{code: wire.RequestClusterInfo})
+	clusterInfo := c.ask(ctx, servers, question{code: wire.RequestClusterInfo})
 	for _, name := range q.Away {
-		master := census.masterOf(name)
-		if census.fromProxy() {
+		master := clusterInfo.masterOf(name)
+		if clusterInfo.fromProxy() {
 			master = c.masterBehindProxy(ctx, servers, name)
 		}
 		if master == "" {
@@ -143,18 +143,18 @@ func (c *Client) witnesses(ctx context.Context, q routecache.Query, servers []*n
 // lookupTemplate returns the route that the topic would have once made, which is empty if no
 // broker would make it. All brokers of previous must be Template ones; they stay.
 func (c *Client) lookupTemplate(ctx context.Context, previous routecache.Route, servers []*nameServer) (routecache.Route, error) {
-	got := c.ask(ctx, servers, question{wire.RequestRoute, wire.TemplateTopic, stragglerWait})
-	listed, err := got.united()
+	got := c.ask(ctx, servers, question{wire.RequestRoute, wire.TemplateTopic, slowServerWait})
+	listed, err := got.merged()
 	if err != nil || listed == nil || got.fromProxy() {
 		return routecache.Route{}, err
 	}
 	if err := c.dropMalformed(listed); err != nil {
 		return routecache.Route{}, err
 	}
-	var unlisted findings
+	var unlisted probeResults
 	for _, b := range previous.Brokers {
 		if _, ok := listed.groups[b.Name]; !ok {
-			unlisted = append(unlisted, finding{broker: b})
+			unlisted = append(unlisted, probeResult{broker: b})
 		}
 	}
 	made := listed.asTemplate()
@@ -167,11 +167,11 @@ func (c *Client) lookupTemplate(ctx context.Context, previous routecache.Route, 
 // confirmMasters tells a master whose topic is read-only from a slave that stands in for its master.
 // A route shows both alike, but the list of brokers has their true ids.
 func (c *Client) confirmMasters(ctx context.Context, l *listing) {
-	census := sync.OnceValue(func() answers {
-		return c.askAll(ctx, question{code: wire.RequestClusterInfo, grace: stragglerWait})
+	clusterInfo := sync.OnceValue(func() answers {
+		return c.askAll(ctx, question{code: wire.RequestClusterInfo, grace: slowServerWait})
 	})
 	for name, g := range l.groups {
-		if g.master == "" && g.unsure != "" && census().masterOf(name) == g.unsure {
+		if g.master == "" && g.unsure != "" && clusterInfo().masterOf(name) == g.unsure {
 			g.master = g.unsure
 			l.groups[name] = g
 		}
@@ -184,7 +184,7 @@ func (c *Client) dropMalformed(l *listing) error {
 	usable := false
 	for _, name := range slices.Sorted(maps.Keys(l.groups)) {
 		g := l.groups[name]
-		if _, err := dialable(c.reach(routecache.Broker{Address: g.master})); err == nil {
+		if _, err := dialable(c.dialAddress(routecache.Broker{Address: g.master})); err == nil {
 			usable, g.master = true, escapeAddress(g.master)
 		} else if g.master != "" {
 			fault = &producerpool.Error{Code: producerpool.CodeBrokerUnreachable, Detail: fmt.Sprintf("broker %.200q advertises %.300q: %v; "+
@@ -207,3 +207,5 @@ func notFound(topic, mend string) error {
 func hasQueues(route routecache.Route, broker string) bool {
 	return slices.ContainsFunc(route.Queues, func(q routecache.Queue) bool { return q.Broker == broker })
 }
+
+func isTemplate(b routecache.Broker) bool { return b.Template }

@@ -26,8 +26,19 @@ func ValidateTopic(topic string) error {
 	return nil
 }
 
-// validateTopic adds the rules that follow from the namespace.
-func (c *Client) validateTopic(topic string) error {
+// ValidateReadableTopic is ValidateTopic for a reader, which may look at RocketMQ's own topics too.
+func ValidateReadableTopic(topic string) error {
+	if fault := nameFault(topic, maxTopicBytes); fault != "" {
+		return fmt.Errorf("the topic name %.140q %s", topic, fault)
+	}
+	return nil
+}
+
+// ValidateTopic applies the rules that do not depend on the namespace.
+func (c *Client) ValidateTopic(topic string) error { return ValidateTopic(topic) }
+
+// validateInNamespace adds the rules that follow from the namespace.
+func (c *Client) validateInNamespace(topic string) error {
 	if err := ValidateTopic(topic); err != nil || c.prefix == "" {
 		return err
 	}

@@ -16,8 +16,8 @@ import (
 
 const (
 	nameServerTimeout = 2 * time.Second
-	// stragglerWait is how long the other NameServers get once one has given a route.
-	stragglerWait = 200 * time.Millisecond
+	// slowServerWait is how long the other NameServers get once one has given a route.
+	slowServerWait = 200 * time.Millisecond
 	// nameServerPause is how long a NameServer that failed is passed over.
 	nameServerPause = 2 * time.Second
 	// resolveEvery is how long a connection to a NameServer lasts, so that a host name that has
@@ -31,11 +31,11 @@ type nameServer struct {
 	address  string
 	failedAt atomic.Pointer[time.Time] // nil while it answers
 	// connection is the last one used, and when it was first used.
-	connection atomic.Pointer[usedLink]
+	connection atomic.Pointer[usedConn]
 }
 
-type usedLink struct {
-	*link
+type usedConn struct {
+	*sharedConn
 	since time.Time
 }
 
@@ -54,8 +54,8 @@ func (s *nameServer) retireAfter(age time.Duration) bool {
 type answer struct {
 	server  *nameServer
 	listing *listing
-	// route is what the listing was made from.
-	route *wire.Route
+	// queues are those of the route, including the ones that a listing leaves out as not writable.
+	queues []wire.QueueData
 	// brokers are the groups that it knows, if it was asked for those.
 	brokers map[string]wire.BrokerData
 	// topics are all that it knows, if it was asked for those.
@@ -63,8 +63,8 @@ type answer struct {
 	// proxy is set if the server is a Proxy, which lists neither brokers nor topics.
 	proxy bool
 	err   error
-	// doubtful marks an error from a NameServer that is up, and may well know the topic.
-	doubtful bool
+	// inconclusive marks an error from a NameServer that is up, and may well know the topic.
+	inconclusive bool
 }
 
 type answers []answer
@@ -156,7 +156,7 @@ func (c *Client) ask(ctx context.Context, servers []*nameServer, q question) ans
 		case <-ctx.Done():
 			for i := range got {
 				if errors.Is(got[i].err, errSilent) {
-					got[i].err, got[i].doubtful = fmt.Errorf("no reply yet: %w", context.Cause(ctx)), true
+					got[i].err, got[i].inconclusive = fmt.Errorf("no reply yet: %w", context.Cause(ctx)), true
 				}
 			}
 			return got
@@ -177,29 +177,38 @@ func (c *Client) askOne(server *nameServer, q question) answer {
 		a.proxy = a.err == nil
 	case a.proxy && isDenial(reply):
 		// Unlike a NameServer, a Proxy checks rights. That says nothing of its health.
-		a.err, a.doubtful = &producerpool.Error{Code: producerpool.CodeBrokerDenied, Detail: fmt.Sprintf("the Proxy %s %s. %s",
-			server.address, answered(reply), denialMend(reply, "the right to publish to this topic"))}, true
+		a.err, a.inconclusive = &producerpool.Error{Code: producerpool.CodeBrokerDenied, Detail: fmt.Sprintf("the Proxy %s %s. %s",
+			server.address, answered(reply), denialHint(reply, "the right to publish to this topic"))}, true
 	case reply.Code == wire.ReplySuccess && q.code == wire.RequestRoute:
-		if a.route, a.err = wire.ParseRoute(reply.Body); a.err == nil {
-			a.listing, a.err = listingOf(a.route)
-		}
-		a.doubtful = a.err != nil
+		a.err = a.readRoute(reply.Body)
+		a.inconclusive = a.err != nil
 	case q.code == wire.RequestTopicList:
 		// A NameServer may be set to keep its list to itself, which says nothing of its health.
 		a.topics, a.err = parseTopicList(reply)
-		a.doubtful = a.err != nil
+		a.inconclusive = a.err != nil
 	case reply.Code == wire.ReplySuccess:
 		var info *wire.ClusterInfo
 		if info, a.err = wire.ParseClusterInfo(reply.Body); a.err == nil {
 			a.brokers = info.Brokers
 		}
 	case reply.Code != wire.ReplyTopicNotExist || q.code != wire.RequestRoute:
-		a.err, a.doubtful = errors.New(answered(reply)), reply.Code == wire.ReplySystemBusy
+		a.err, a.inconclusive = errors.New(answered(reply)), reply.Code == wire.ReplySystemBusy
 	}
-	if !a.doubtful && c.ctx.Err() == nil {
+	if !a.inconclusive && c.ctx.Err() == nil {
 		c.noteHealth(server, a.err)
 	}
 	return a
+}
+
+func (a *answer) readRoute(body []byte) error {
+	route, err := wire.ParseRoute(body)
+	if err != nil {
+		return err
+	}
+	if a.listing, err = listingOf(route); err == nil {
+		a.queues = route.Queues
+	}
+	return err
 }
 
 func (c *Client) callNameServer(server *nameServer, q question) (response, error) {
@@ -209,12 +218,12 @@ func (c *Client) callNameServer(server *nameServer, q question) (response, error
 	}
 	server.retireAfter(resolveEvery)
 	for retried := false; ; retried = true {
-		l, err := c.nameServerLinks.connect(c.ctx, server.address)
+		l, err := c.nameServerConns.connect(c.ctx, server.address)
 		if err != nil {
 			return response{}, err
 		}
-		if known := server.connection.Load(); known == nil || known.link != l {
-			server.connection.Store(&usedLink{l, time.Now()})
+		if known := server.connection.Load(); known == nil || known.sharedConn != l {
+			server.connection.Store(&usedConn{l, time.Now()})
 		}
 		used := l.conn.Version() != 0
 		reply, err := l.call(c.ctx, q.code, fields, nil)
@@ -249,18 +258,18 @@ func (got answers) answered() []*nameServer {
 	return servers
 }
 
-// united returns all that the servers list, or nil if none knows the topic. It fails if nothing
+// merged returns all that the servers list, or nil if none knows the topic. It fails if nothing
 // is listed and their word is not enough to say so.
-func (got answers) united() (*listing, error) {
+func (got answers) merged() (*listing, error) {
 	var all *listing
 	for _, a := range got {
 		if all == nil {
 			all = a.listing
 		} else if a.listing != nil {
-			all.unite(a.listing)
+			all.merge(a.listing)
 		}
 	}
-	if all == nil && (len(got.answered()) == 0 || slices.ContainsFunc(got, func(a answer) bool { return a.doubtful })) {
+	if all == nil && (len(got.answered()) == 0 || slices.ContainsFunc(got, func(a answer) bool { return a.inconclusive })) {
 		return nil, got.failure()
 	}
 	return all, nil

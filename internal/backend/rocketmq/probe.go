@@ -15,8 +15,8 @@ import (
 
 const probeTimeout = 1500 * time.Millisecond
 
-// A finding is what a broker says of a topic that the NameServers do not list for it.
-type finding struct {
+// A probeResult is what a broker says of a topic that the NameServers do not list for it.
+type probeResult struct {
 	broker routecache.Broker
 	state  topicState
 	// cause says why the state is neither hasTopic nor lacksTopic.
@@ -25,7 +25,7 @@ type finding struct {
 	asked bool
 }
 
-type findings []finding
+type probeResults []probeResult
 
 type topicState uint8
 
@@ -38,36 +38,36 @@ const (
 )
 
 // probeAll asks the brokers at once. With create, Template brokers make the topic meanwhile.
-func (c *Client) probeAll(ctx context.Context, topic string, brokers []routecache.Broker, create bool) (findings, error) {
+func (c *Client) probeAll(ctx context.Context, topic string, brokers []routecache.Broker, create bool) (probeResults, error) {
 	if len(brokers) == 0 {
 		return nil, nil
 	}
 	probeCtx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	found := make(findings, len(brokers))
+	found := make(probeResults, len(brokers))
 	var probes sync.WaitGroup
 	for i, broker := range brokers {
 		probes.Go(func() {
-			f := finding{broker: broker, asked: create && broker.Template}
+			f := probeResult{broker: broker, asked: create && broker.Template}
 			f.state, f.cause = c.probe(probeCtx, topic, broker, f.asked)
 			found[i] = f
 		})
 	}
 	probes.Wait()
-	c.excuseRegistered(ctx, found)
+	c.keepRegistered(ctx, found)
 	// Probes that were cut short say nothing of the brokers.
 	return found, errors.Join(context.Cause(ctx), context.Cause(c.ctx))
 }
 
-// excuseRegistered takes a silent broker for a slow one while a NameServer knows its master.
+// keepRegistered takes a silent broker for a slow one while a NameServer knows its master.
 // If they have missed its topic, nothing would bring it back into the route.
-func (c *Client) excuseRegistered(ctx context.Context, found findings) {
-	if !slices.ContainsFunc(found, func(f finding) bool { return f.state == away && !f.broker.Template }) {
+func (c *Client) keepRegistered(ctx context.Context, found probeResults) {
+	if !slices.ContainsFunc(found, func(f probeResult) bool { return f.state == away && !f.broker.Template }) {
 		return
 	}
-	census := c.ask(ctx, c.nameServers, question{code: wire.RequestClusterInfo, grace: stragglerWait})
+	clusterInfo := c.ask(ctx, c.nameServers, question{code: wire.RequestClusterInfo, grace: slowServerWait})
 	for i, f := range found {
-		if f.state == away && escapeAddress(census.masterOf(f.broker.Name)) == f.broker.Address {
+		if f.state == away && escapeAddress(clusterInfo.masterOf(f.broker.Name)) == f.broker.Address {
 			found[i].state = undecided
 		}
 	}
@@ -102,8 +102,8 @@ func (c *Client) probe(ctx context.Context, topic string, broker routecache.Brok
 	}
 }
 
-// keep returns the part of the previous route that the findings leave standing, in its old order.
-func (found findings) keep(previous routecache.Route) routecache.Route {
+// keep returns the part of the previous route that the probeResults leave standing, in its old order.
+func (found probeResults) keep(previous routecache.Route) routecache.Route {
 	var kept routecache.Route
 	withQueues := make(map[string]bool)
 	for _, f := range found {

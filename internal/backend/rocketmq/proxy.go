@@ -27,19 +27,19 @@ func (c *Client) checkProxy(server *nameServer) error {
 	case err != nil:
 		return err
 	case !isProxysRoute(reply):
-		return notANameServer(reply)
+		return hinted("it %s. Check that --nameserver names a NameServer (port 9876) or a Proxy (8080), not a broker (10911)", answered(reply))
 	case reply.Code == wire.ReplySuccess, reply.Code == wire.ReplyTopicNotExist, lacksRight(reply):
 		return nil
 	case isDenial(reply):
-		return fmt.Errorf("it is a Proxy, and %s. %s", answered(reply), denialMend(reply, "the right to publish"))
+		return hinted("it is a Proxy, and %s. %s", answered(reply), denialHint(reply, "the right to publish"))
 	default:
-		return fmt.Errorf("it is a Proxy, and %s. Check its namesrvAddr", answered(reply))
+		return hinted("it is a Proxy, and %s. Check its namesrvAddr", answered(reply))
 	}
 }
 
 // masterBehindProxy returns the address of a group's master, or "". Each broker has a topic of its own name.
 func (c *Client) masterBehindProxy(ctx context.Context, servers []*nameServer, group string) string {
-	listed, err := c.ask(ctx, servers, question{code: wire.RequestRoute, topic: group}).united()
+	listed, err := c.ask(ctx, servers, question{code: wire.RequestRoute, topic: group}).merged()
 	if err != nil || listed == nil {
 		return ""
 	}
@@ -54,7 +54,7 @@ func (c *Client) dropUnforwarded(ctx context.Context, servers []*nameServer, l *
 		if _, live := previous.Broker(name); live {
 			continue
 		}
-		if own, err := c.ask(ctx, servers, question{code: wire.RequestRoute, topic: name}).united(); own == nil && err == nil {
+		if own, err := c.ask(ctx, servers, question{code: wire.RequestRoute, topic: name}).merged(); own == nil && err == nil {
 			if delete(l.groups, name); len(l.groups) == 0 {
 				return fmt.Errorf("the Proxy lists %.200q, but does not pass requests on to it yet", name)
 			}

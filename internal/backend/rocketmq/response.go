@@ -40,8 +40,8 @@ func lacksRight(reply response) bool {
 		func(remark string) bool { return strings.Contains(reply.Remark, remark) })
 }
 
-// denialMend says what to do about a denial of a request that needs the right.
-func denialMend(reply response, right string) string {
+// denialHint says what to do about a denial of a request that needs the right.
+func denialHint(reply response, right string) string {
 	switch {
 	case reply.signature == "":
 		return "The gateway has no credentials; set --access-key-file and --secret-key-file to those of a user with " + right

@@ -20,7 +20,7 @@ const (
 )
 
 // Send makes one attempt to store the batch.
-func (l *link) Send(ctx context.Context, b *producerpool.Batch) producerpool.Verdict {
+func (l *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerpool.Verdict {
 	if fault := batchFault(b); fault != "" {
 		return refusedLocally(producerpool.CodeInvalidRequest, fault)
 	}
@@ -43,15 +43,15 @@ func (l *link) Send(ctx context.Context, b *producerpool.Batch) producerpool.Ver
 
 	c := l.client
 	select {
-	case l.drafting <- struct{}{}:
+	case l.bufferSlots <- struct{}{}:
 	case <-ctx.Done():
 		return c.notSent(b.Broker, context.Cause(ctx))
 	}
-	d := c.drafts.get(batchBytes(b))
+	d := c.buffers.get(batchBytes(b))
 	fields, body := d.compose(c, b, delay)
 	reply, err := l.callAndRelease(ctx, wire.RequestSend, fields, body, func() {
-		c.drafts.put(d)
-		<-l.drafting
+		c.buffers.put(d)
+		<-l.bufferSlots
 	})
 	switch {
 	case err == nil:
@@ -85,7 +85,7 @@ func batchFault(b *producerpool.Batch) string {
 
 // compose writes a batch as RequestSend too, because 4.9 skips the topic's ACL on RequestSendBatch.
 // A batch's header has no properties, since they would override those of every entry.
-func (d *draft) compose(c *Client, b *producerpool.Batch, delay schedule) (wire.Fields, []byte) {
+func (d *sendBuffer) compose(c *Client, b *producerpool.Batch, delay schedule) (wire.Fields, []byte) {
 	first := b.Messages[0].Encoded()
 	fields := c.appendSendFields(d.fields[:0], b.Broker, c.prefix+b.Topic, b.Queue, first.Class)
 	var room [layoutRoom]byte

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/routecache"
 )
@@ -64,7 +65,7 @@ type cachedSettings struct {
 
 // settingsOf connects to the broker if need be.
 func (c *Client) settingsOf(ctx context.Context, broker routecache.Broker, topic string) (*brokerSettings, error) {
-	l, err := c.brokerLinks.connect(ctx, c.reach(broker))
+	l, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
 	if err != nil {
 		return nil, c.unreachable(broker, err)
 	}
@@ -76,7 +77,7 @@ func (c *Client) settingsOf(ctx context.Context, broker routecache.Broker, topic
 }
 
 // cacheOf goes by name, because one connection to a Proxy reaches many brokers.
-func (l *link) cacheOf(broker string) *cachedSettings {
+func (l *sharedConn) cacheOf(broker string) *cachedSettings {
 	entry, ok := l.brokers.Load(broker)
 	if !ok {
 		entry, _ = l.brokers.LoadOrStore(broker, &cachedSettings{asking: make(chan struct{}, 1)})
@@ -85,7 +86,7 @@ func (l *link) cacheOf(broker string) *cachedSettings {
 }
 
 // fixedSettings is settings for what changes only with a restart, so one answer serves for the whole connection.
-func (l *link) fixedSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+func (l *sharedConn) fixedSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
 	if known := l.cacheOf(broker).known.Load(); known != nil && known.hidden == nil {
 		return known, nil
 	}
@@ -93,13 +94,13 @@ func (l *link) fixedSettings(ctx context.Context, broker, topic string) (*broker
 }
 
 // settings returns those of the named broker. An error means that asking again may help.
-func (l *link) settings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+func (l *sharedConn) settings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
 	cache := l.cacheOf(broker)
 	if known := cache.known.Load(); known.fresh() {
 		return known, nil
 	}
 
-	ctx, cancel := context.WithTimeoutCause(ctx, settingsTimeout, fmt.Errorf("no reply within %v", settingsTimeout))
+	ctx, cancel := backend.WithTimeout(ctx, settingsTimeout)
 	defer cancel()
 	select {
 	case cache.asking <- struct{}{}:
@@ -125,7 +126,7 @@ func (l *link) settings(ctx context.Context, broker, topic string) (*brokerSetti
 
 func (s *brokerSettings) fresh() bool { return s != nil && time.Since(s.askedAt) < settingsLife }
 
-func (l *link) askSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+func (l *sharedConn) askSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
 	c := l.client
 	reply, err := l.call(ctx, wire.RequestBrokerConfig, nil, nil)
 	if err != nil {
@@ -144,7 +145,7 @@ func (l *link) askSettings(ctx context.Context, broker, topic string) (*brokerSe
 	case reply.Code == wire.ReplyNotSupported:
 		s.hidden = errors.New("a Proxy does not pass on requests for a broker's settings")
 		// This reply has the Proxy's release number. One that it passes on has the broker's.
-		if reply, err = l.call(ctx, wire.RequestMaxOffset, c.queueFields(Queue{Broker: routecache.Broker{Name: broker}, Topic: topic}), nil); err != nil {
+		if reply, err = l.call(ctx, wire.RequestMaxOffset, c.queueFields(broker, topic, 0), nil); err != nil {
 			return nil, err
 		}
 		if reply.Code != wire.ReplySuccess && !isDenial(reply) && topic != noTopic {
@@ -159,33 +160,33 @@ func (l *link) askSettings(ctx context.Context, broker, topic string) (*brokerSe
 	return s, nil
 }
 
-func (s *brokerSettings) read(told map[string]string) {
-	s.risks = risksOf(told)
-	if levels, err := wire.ParseDelayLevels(told[wire.SettingDelayLevels]); err == nil {
+func (s *brokerSettings) read(values map[string]string) {
+	s.risks = risksOf(values)
+	if levels, err := wire.ParseDelayLevels(values[wire.SettingDelayLevels]); err == nil {
 		s.levels, s.levelsFromFlag = levels, false
 	}
-	if seconds, err := strconv.ParseInt(told[wire.SettingMaxTimer], 10, 32); err == nil {
+	if seconds, err := strconv.ParseInt(values[wire.SettingMaxTimer], 10, 32); err == nil {
 		s.maxTimer = time.Duration(seconds) * time.Second
 	}
-	if limit, err := strconv.Atoi(told[wire.SettingQueryLimit]); err == nil {
+	if limit, err := strconv.Atoi(values[wire.SettingQueryLimit]); err == nil {
 		s.queryLimit = min(limit, queryLimit)
 	}
 	switch {
-	case told[wire.SettingDLedger] == "true":
+	case values[wire.SettingDLedger] == "true":
 		s.replication = dledger
-	case told[wire.SettingController] == "true":
+	case values[wire.SettingController] == "true":
 		s.replication = controller
-	case told[wire.SettingDLedger] == "false":
+	case values[wire.SettingDLedger] == "false":
 		s.replication = masterSlave
 	}
 
 	// Brokers before 5.5 have only the first of these settings.
-	switch readsFiles := told[wire.SettingIndexFileRead] != "false"; {
-	case told[wire.SettingIndex] == "false":
+	switch readsFiles := values[wire.SettingIndexFileRead] != "false"; {
+	case values[wire.SettingIndex] == "false":
 		s.noIndex = wire.SettingIndex
-	case readsFiles && told[wire.SettingIndexFileWrite] == "false":
+	case readsFiles && values[wire.SettingIndexFileWrite] == "false":
 		s.noIndex = wire.SettingIndexFileWrite
-	case !readsFiles && told[wire.SettingIndexRocksDB] != "true":
+	case !readsFiles && values[wire.SettingIndexRocksDB] != "true":
 		s.noIndex = wire.SettingIndexFileRead
 	case !readsFiles:
 		s.indexLag = rocksDBIndexLag

@@ -33,19 +33,6 @@ func readAuthorities(path string) (*x509.CertPool, error) {
 	return roots, nil
 }
 
-// A handshakeError comes from a server that was reached, so its address is not what needs mending.
-type handshakeError struct {
-	cause error
-	mend  string
-}
-
-func (e *handshakeError) Error() string {
-	// The cause can quote the names in a certificate.
-	return fmt.Sprintf("the TLS handshake failed: %.300q. %s", e.cause.Error(), e.mend)
-}
-
-func (e *handshakeError) Unwrap() error { return e.cause }
-
 // secure takes the socket over, and verifies the server against the host that was dialled.
 func (c *Client) secure(socket net.Conn, address string) (net.Conn, error) {
 	host, _, _ := net.SplitHostPort(address) // It has been dialled, so it is well formed.
@@ -58,12 +45,13 @@ func (c *Client) secure(socket net.Conn, address string) (net.Conn, error) {
 	secured := tls.Client(socket, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = socket.Close() // the cause is already known
-		return nil, &handshakeError{err, handshakeMend(err, host)}
+		// The error is quoted, because it can contain the names in a certificate.
+		return nil, hinted("the TLS handshake failed: %.300q. %s", err.Error(), handshakeHint(err, host))
 	}
 	return abruptConn{secured}, nil
 }
 
-func handshakeMend(err error, host string) string {
+func handshakeHint(err error, host string) string {
 	const stock = "RocketMQ's built-in test certificate works only with --broker-tls-insecure"
 	if _, ok := errors.AsType[x509.HostnameError](err); ok {
 		return fmt.Sprintf("Give the server a certificate that names %s, or dial a name that it has "+
@@ -87,7 +75,7 @@ type abruptConn struct{ *tls.Conn }
 func (c abruptConn) Close() error { return c.NetConn().Close() }
 
 // explainHangUp adds the likely cause when a server ends a plain connection before its first reply.
-func (l *link) explainHangUp(ctx context.Context, err error) error {
+func (l *sharedConn) explainHangUp(ctx context.Context, err error) error {
 	if l.conn.Version() != 0 || !l.conn.Closed() || ctx.Err() != nil || l.client.config.TLS.Enabled ||
 		errors.Is(err, wire.ErrNoReply) || errors.Is(err, wire.ErrClosed) || errors.Is(err, wire.ErrMalformed) {
 		return err

@@ -114,7 +114,7 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 		is(wire.ReplyInvalidParameter, ""), is(wire.ReplyGroupNotExist, ""):
 		return refused(rejected, never, "Use another topic")
 	case isDenial(reply):
-		return refused(denied, never, denialMend(reply, "the right to publish to this topic"))
+		return refused(denied, never, denialHint(reply, "the right to publish to this topic"))
 	case is(wire.ReplyNotSupported, ""):
 		return refused(rejected, never, "Check that this address is a broker of RocketMQ 4.9 or later")
 	}
@@ -122,7 +122,7 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 }
 
 // judge turns a reply into a Verdict. A delayed message is due at a time that is not zero.
-func (l *link) judge(ctx context.Context, b *producerpool.Batch, reply response, due time.Time) producerpool.Verdict {
+func (l *sharedConn) judge(ctx context.Context, b *producerpool.Batch, reply response, due time.Time) producerpool.Verdict {
 	c, broker, mode := l.client, b.Broker, unknownReplication
 	if dependsOnReplication(reply) {
 		switch settings, err := l.fixedSettings(ctx, broker.Name, b.Topic); {

@@ -79,7 +79,7 @@ func Start(t testing.TB, options Options) *Gateway {
 		Topic:   func(string) *producerpool.TopicConfig { return &settings },
 	})
 	publisher := start(t, idempotency.New, options.Idempotency, idempotency.Config{
-		Pool: g.Pool, Routes: g.Routes, Brokers: backend, Redis: routes.Redis, Fleet: routes.Fleet,
+		Next: g.Pool, Pool: g.Pool, Routes: g.Routes, Finder: backend, Redis: routes.Redis, Fleet: routes.Fleet,
 	})
 	t.Cleanup(func() {
 		// A test may leave sends stuck on purpose, so an unfinished drain is no failure.

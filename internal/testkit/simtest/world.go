@@ -122,7 +122,7 @@ func (w *World) Sidecar(o Options) *Sidecar {
 		OnSettled: s.settled, OnCutover: s.cutOver,
 	}))(w.t)
 
-	keys := idempotency.Config{Pool: s.Pool, Routes: s.Routes, Brokers: s.Client, Redis: routes.Redis, Fleet: Fleet, Logger: logger}
+	keys := idempotency.Config{Next: s.Pool, Pool: s.Pool, Routes: s.Routes, Finder: s.Client, Redis: routes.Redis, Fleet: Fleet, Logger: logger}
 	if o.Idempotency != nil {
 		o.Idempotency(&keys)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/wait"
 	"mqgateway/routecache"
 )
 
@@ -90,16 +91,13 @@ func (c *Client) currentEdition() *edition {
 // keepEdition owns an edition from its fetching until its memory is given up.
 func (c *Client) keepEdition(e *edition) {
 	e.topics = map[string]struct{}{}
-	for _, a := range c.askAll(c.ctx, question{code: wire.RequestTopicList, grace: stragglerWait}) {
+	for _, a := range c.askAll(c.ctx, question{code: wire.RequestTopicList, grace: slowServerWait}) {
 		for _, topic := range a.topics {
 			e.topics[topic] = struct{}{}
 		}
 	}
 	close(e.ready)
-	select {
-	case <-time.After(directoryLife):
-	case <-c.ctx.Done():
-	}
+	_ = wait.For(c.ctx, directoryLife)
 	c.directory.mu.Lock()
 	defer c.directory.mu.Unlock()
 	c.directory.edition = nil

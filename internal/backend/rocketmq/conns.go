@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -18,35 +19,35 @@ const (
 	dialTimeout = 3 * time.Second
 	// dialPause is how long a failed dial answers for later ones.
 	dialPause = 250 * time.Millisecond
-	// draftsPerLink bounds the batches that are copied before a slow connection has room for them.
+	// buffersPerConn bounds the batches that are copied before a slow connection has room for them.
 	// The byte budget does not count such copies, and thousands of partitions may be waiting.
-	draftsPerLink = 4
+	buffersPerConn = 4
 )
 
-// links shares one connection per address. An entry lasts only as long as its dial, its
+// connTable shares one connection per address. An entry lasts only as long as its dial, its
 // connection or the pause after a failure, so the table never outgrows the addresses in use.
-type links struct {
+type connTable struct {
 	client    *Client
 	timeout   time.Duration
-	byAddress sync.Map // of *link
+	byAddress sync.Map // of *sharedConn
 }
 
-// A link is one dial and the connection that came of it.
-type link struct {
-	client   *Client
-	dialed   chan struct{} // closed once conn or err is set
-	conn     *wire.Conn
-	err      error
-	drafting chan struct{}
-	brokers  sync.Map // of *cachedSettings, by broker name
+// A sharedConn is one dial and the connection that came of it.
+type sharedConn struct {
+	client      *Client
+	dialed      chan struct{} // closed once conn or err is set
+	conn        *wire.Conn
+	err         error
+	bufferSlots chan struct{}
+	brokers     sync.Map // of *cachedSettings, by broker name
 }
 
-// connect returns the address's link. A caller that gives up does not end the dial for the others.
-func (ls *links) connect(ctx context.Context, address string) (*link, error) {
-	l := ls.find(address)
+// connect returns the address's sharedConn. A caller that gives up does not end the dial for the others.
+func (t *connTable) connect(ctx context.Context, address string) (*sharedConn, error) {
+	l := t.find(address)
 	if l.isDialed() && l.err == nil && l.conn.Closed() {
-		ls.byAddress.CompareAndDelete(address, l)
-		l = ls.find(address)
+		t.byAddress.CompareAndDelete(address, l)
+		l = t.find(address)
 	}
 	if !l.isDialed() {
 		select {
@@ -61,57 +62,54 @@ func (ls *links) connect(ctx context.Context, address string) (*link, error) {
 	return l, nil
 }
 
-func (ls *links) find(address string) *link {
-	if known, ok := ls.byAddress.Load(address); ok {
-		return known.(*link)
+func (t *connTable) find(address string) *sharedConn {
+	if known, ok := t.byAddress.Load(address); ok {
+		return known.(*sharedConn)
 	}
-	l := &link{client: ls.client, dialed: make(chan struct{}), drafting: make(chan struct{}, draftsPerLink)}
-	if known, raced := ls.byAddress.LoadOrStore(address, l); raced {
-		return known.(*link)
+	l := &sharedConn{client: t.client, dialed: make(chan struct{}), bufferSlots: make(chan struct{}, buffersPerConn)}
+	if known, raced := t.byAddress.LoadOrStore(address, l); raced {
+		return known.(*sharedConn)
 	}
-	if err := ls.client.spawn(func() { ls.maintain(address, l) }); err != nil {
+	if err := t.client.spawn(func() { t.maintain(address, l) }); err != nil {
 		l.err = err
 		close(l.dialed)
-		ls.byAddress.CompareAndDelete(address, l)
+		t.byAddress.CompareAndDelete(address, l)
 	}
 	return l
 }
 
-// maintain owns a link from its dial to its removal.
-func (ls *links) maintain(address string, l *link) {
-	defer ls.byAddress.CompareAndDelete(address, l)
-	l.conn, l.err = ls.dial(address)
+// maintain owns a sharedConn from its dial to its removal.
+func (t *connTable) maintain(address string, l *sharedConn) {
+	defer t.byAddress.CompareAndDelete(address, l)
+	l.conn, l.err = t.dial(address)
 	close(l.dialed)
 	if l.err != nil {
-		select {
-		case <-time.After(dialPause):
-		case <-ls.client.ctx.Done():
-		}
+		_ = wait.For(t.client.ctx, dialPause)
 		return
 	}
 	select {
 	case <-l.conn.Done():
-	case <-ls.client.ctx.Done():
+	case <-t.client.ctx.Done():
 		l.conn.Close()
 	}
 }
 
-func (ls *links) dial(address string) (*wire.Conn, error) {
+func (t *connTable) dial(address string) (*wire.Conn, error) {
 	address, err := dialable(address)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ls.client.ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(t.client.ctx, dialTimeout)
 	defer cancel()
-	socket, err := ls.client.config.Dial(ctx, "tcp", address)
-	if err == nil && ls.client.config.TLS.Enabled {
-		if socket, err = ls.client.secure(socket, address); err != nil {
+	socket, err := t.client.config.Dial(ctx, "tcp", address)
+	if err == nil && t.client.config.TLS.Enabled {
+		if socket, err = t.client.secure(socket, address); err != nil {
 			return nil, err
 		}
 	}
 	switch {
 	case err == nil:
-		return wire.NewConn(socket, ls.timeout), nil
+		return wire.NewConn(socket, t.timeout), nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, fmt.Errorf("no connection within %v", dialTimeout)
 	default:
@@ -119,7 +117,7 @@ func (ls *links) dial(address string) (*wire.Conn, error) {
 	}
 }
 
-func (l *link) isDialed() bool {
+func (l *sharedConn) isDialed() bool {
 	select {
 	case <-l.dialed:
 		return true
@@ -128,13 +126,13 @@ func (l *link) isDialed() bool {
 	}
 }
 
-func (l *link) call(ctx context.Context, code int, fields wire.Fields, body []byte) (response, error) {
+func (l *sharedConn) call(ctx context.Context, code int, fields wire.Fields, body []byte) (response, error) {
 	return l.callAndRelease(ctx, code, fields, body, func() {})
 }
 
 // callAndRelease is the one way out for every request, and adds what they all carry. It may append
 // to fields, and calls release once it is done with them and the body.
-func (l *link) callAndRelease(ctx context.Context, code int, fields wire.Fields, body []byte, release func()) (reply response, err error) {
+func (l *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.Fields, body []byte, release func()) (reply response, err error) {
 	if config := &l.client.config; config.Namespace != "" && config.NamespaceMode == NamespaceHeader {
 		fields = append(fields, wire.Field{Name: "ns", Value: config.Namespace}, wire.Field{Name: "nsd", Value: "true"})
 	}
@@ -156,18 +154,35 @@ func (l *link) callAndRelease(ctx context.Context, code int, fields wire.Fields,
 	return reply, nil
 }
 
+// callBroker makes a request that changes nothing, and so can be repeated on a fresh connection.
+func (c *Client) callBroker(ctx context.Context, broker routecache.Broker, code int, fields wire.Fields, body []byte) (response, error) {
+	for retried := false; ; retried = true {
+		l, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
+		if err != nil {
+			return response{}, c.unreachable(broker, err)
+		}
+		reply, err := l.call(ctx, code, fields, body)
+		if err == nil {
+			return reply, nil
+		}
+		if retried || ctx.Err() != nil || errors.Is(err, wire.ErrNoReply) {
+			return response{}, fmt.Errorf("%s did not answer: %w", c.describe(broker), err)
+		}
+	}
+}
+
 // Connect returns the broker's shared connection, after dialling it if need be.
 // An error is a *producerpool.Error.
 func (c *Client) Connect(ctx context.Context, broker routecache.Broker) (producerpool.Sender, error) {
-	l, err := c.brokerLinks.connect(ctx, c.reach(broker))
+	l, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
 	if err != nil {
 		return nil, &producerpool.Error{Code: producerpool.CodeBrokerUnreachable, Detail: c.unreachable(broker, err).Error()}
 	}
 	return l, nil
 }
 
-// reach returns the address to dial for the broker.
-func (c *Client) reach(broker routecache.Broker) string {
+// dialAddress returns the address to dial for the broker.
+func (c *Client) dialAddress(broker routecache.Broker) string {
 	if mapped, ok := c.config.BrokerAddresses[escapeAddress(broker.Address)]; ok {
 		return mapped
 	}
@@ -177,15 +192,14 @@ func (c *Client) reach(broker routecache.Broker) string {
 // escapeAddress percent-encodes the white space that a brokerIP1 with a comment has. A route with
 // such an address can then be shared through Redis, where sidecars take white space for damage.
 func escapeAddress(advertised string) string {
-	isBlank := func(r rune) bool { return r <= ' ' }
-	if !strings.ContainsFunc(advertised, isBlank) {
+	if !strings.ContainsFunc(advertised, func(r rune) bool { return r <= ' ' }) {
 		return advertised
 	}
 	return url.PathEscape(advertised)
 }
 
 func (c *Client) describe(broker routecache.Broker) string {
-	if mapped := c.reach(broker); mapped != broker.Address {
+	if mapped := c.dialAddress(broker); mapped != broker.Address {
 		return fmt.Sprintf("broker %.200q at %q (advertised as %.300q)", broker.Name, mapped, broker.Address)
 	}
 	return fmt.Sprintf("broker %.200q at %.300q", broker.Name, broker.Address)
@@ -193,9 +207,14 @@ func (c *Client) describe(broker routecache.Broker) string {
 
 // unreachable says why a broker could not be dialled, and how to mend that.
 func (c *Client) unreachable(broker routecache.Broker, cause error) error {
-	if _, ok := errors.AsType[*handshakeError](cause); ok {
+	if _, ok := errors.AsType[*hintedError](cause); ok {
 		return fmt.Errorf("cannot use %s: %w", c.describe(broker), cause)
 	}
 	return fmt.Errorf("cannot reach %s: %w. If the broker is up, set its brokerIP1 to an address that the gateway can reach, "+
 		"or map this one with --broker-address OLD=NEW", c.describe(broker), cause)
 }
+
+// A hintedError already says how to fix it, so no general advice about the address is added.
+type hintedError struct{ error }
+
+func hinted(format string, args ...any) error { return &hintedError{fmt.Errorf(format, args...)} }
