@@ -13,7 +13,7 @@ import (
 func (t *topic) submit(c *call, snapshot *routecache.Snapshot) (removed bool, refusal *Error) {
 	t.mu.Lock()
 	defer t.unlock()
-	if t.pool.closed.Load() {
+	if t.pool.admitting.Err() != nil {
 		return false, shuttingDown()
 	}
 	if t.removed {
@@ -105,7 +105,7 @@ func (t *topic) admit(it *item, now time.Time) bool {
 func (t *topic) atLimit(p *partition) bool {
 	memory := &t.pool.memory
 	return p.pending >= t.settings.MaxPending || t.pending >= t.settings.MaxPendingAcrossPartitions ||
-		p.hasFullBatch() || t.bytes.Load() > memory.limit-memory.used.Load()
+		p.hasFullBatch() || t.share.bytes.Load() > memory.limit-memory.used.Load()
 }
 
 // flush ends the linger of every partition.

@@ -29,6 +29,8 @@ type call struct {
 	lost         int
 	// brokenAt holds, for a key, the index after which its messages must not be sent.
 	brokenAt map[orderKey]int
+	// errors holds one copy of each error in the results.
+	errors map[Error]*Error
 
 	heapIndex    int
 	nextFinished *call
@@ -101,12 +103,11 @@ func newCall(request *Request, settings *TopicConfig) *call {
 }
 
 // charge takes the caller's reservation over, and adds what the messages need beyond it.
-func (c *call) charge(ctx context.Context, t *topic, reserved *Reservation) *Error {
-	if reserved != nil && reserved.bytes > 0 {
-		c.memory, reserved.bytes = *reserved, 0
+func (c *call) charge(ctx context.Context, b *budget, request *Request) *Error {
+	if reserved := request.Reservation; reserved != nil && reserved.joined {
+		c.memory, reserved.bytes, reserved.joined = *reserved, 0, false
 	}
-	c.memory.budget = &t.pool.memory
-	if err := c.memory.assign(&t.bytes); err != nil {
+	if err := c.memory.moveTo(b, request.Topic); err != nil {
 		return err
 	}
 	// Bodies that have been read, and together fill the share, would wait for each other.
@@ -135,6 +136,20 @@ func (c *call) answerQueued() {
 		}
 	}
 	c.answered.Done()
+}
+
+// shared returns the call's one copy of an error. Results outlive the call's reservation, so they must stay small.
+func (c *call) shared(err *Error) *Error {
+	if len(c.items) == 1 {
+		return err
+	}
+	if c.errors == nil {
+		c.errors = map[Error]*Error{}
+	}
+	if c.errors[*err] == nil {
+		c.errors[*err] = err
+	}
+	return c.errors[*err]
 }
 
 func (it *item) orderKey() orderKey { return orderKey{it.message.Key, it.message.Partition} }

@@ -131,7 +131,7 @@ func (t *topic) expire(now time.Time) {
 func (t *topic) end(c *call, cause *Error) {
 	// Room that this frees must not change the reason for which the later items had none.
 	for _, it := range c.unadmitted {
-		it.cause = t.noRoom(it)
+		it.cause = c.shared(t.noRoom(it))
 	}
 	for i := range c.items {
 		if it := &c.items[i]; it.state != finished {
@@ -179,6 +179,7 @@ func (t *topic) fail(it *item, cause *Error) {
 	default:
 		it.result.Outcome, it.result.Err = NotStored, cause
 	}
+	it.result.Err = it.call.shared(it.result.Err)
 	it.breakOrder()
 	if it.state != unadmitted {
 		t.pool.failed.Add(1)

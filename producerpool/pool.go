@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,8 +25,11 @@ type Pool struct {
 	memory budget
 	// topics maps names to *topic. A send locks its own topic, and nothing wider.
 	topics sync.Map
-	closed atomic.Bool
 	failed atomic.Uint64
+
+	// admitting ends when Close begins.
+	admitting     context.Context
+	stopAdmitting context.CancelFunc
 
 	// ctx carries every send, so that no caller's disconnect can fail a neighbour.
 	ctx     context.Context
@@ -41,7 +43,9 @@ func New(config Config) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{config: config.withDefaults()}
-	p.memory.limit = p.config.MaxPendingBytes
+	p.admitting, p.stopAdmitting = context.WithCancel(context.Background())
+	p.memory.limit, p.memory.closing = p.config.MaxPendingBytes, p.admitting.Done()
+	p.memory.join("") // Kept for good, so that reserving for no topic allocates no share.
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.running.Go(p.sweep)
 	return p, nil
@@ -129,7 +133,8 @@ func checkPartition(m *Message, partitions int) *Error {
 // An error, always an *Error, means that the whole request was refused and nothing was sent.
 // Once one message is admitted the others wait for room, whatever WhenFull says.
 //
-// ctx can end the waits for a route and for memory. It does not withdraw an admitted message.
+// The waits for memory and for a route end at the deadline, at Close, or with ctx.
+// ctx does not withdraw an admitted message.
 func (p *Pool) Publish(ctx context.Context, request *Request) ([]Result, error) {
 	if len(request.Messages) == 0 {
 		return nil, nil
@@ -156,20 +161,22 @@ func (p *Pool) Publish(ctx context.Context, request *Request) ([]Result, error) 
 }
 
 func (p *Pool) submit(ctx context.Context, request *Request, c *call) *Error {
-	if p.closed.Load() {
+	if p.admitting.Err() != nil {
 		return shuttingDown()
+	}
+	// Memory comes first, so that messages count against the budget while they wait for a route.
+	if err := c.charge(ctx, &p.memory, request); err != nil {
+		if t := p.topic(request.Topic); t != nil {
+			t.countRefusal(err, len(c.items))
+		}
+		return err
 	}
 	snapshot, err := p.route(ctx, request.Topic, c.deadline)
 	if err != nil {
 		return err
 	}
 	for {
-		t := p.topicFor(request.Topic)
-		if err := c.charge(ctx, t, request.Reservation); err != nil {
-			t.countRefusal(err, len(c.items))
-			return err
-		}
-		if removed, err := t.submit(c, snapshot); !removed {
+		if removed, err := p.topicFor(request.Topic).submit(c, snapshot); !removed {
 			return err
 		}
 	}
@@ -181,7 +188,11 @@ func (p *Pool) route(ctx context.Context, topic string, deadline time.Time) (*ro
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
+	defer context.AfterFunc(p.admitting, cancel)()
 	snapshot, err := p.config.Routes.Get(ctx, topic)
+	if p.admitting.Err() != nil {
+		return nil, shuttingDown()
+	}
 	return snapshot, RouteError(err)
 }
 
@@ -222,8 +233,11 @@ func (p *Pool) topicFor(name string) *topic {
 	if t := p.topic(name); t != nil {
 		return t
 	}
-	name = strings.Clone(name) // It may be a slice of a large request.
-	value, _ := p.topics.LoadOrStore(name, newTopic(p, name))
+	share := p.memory.join(name)
+	value, loaded := p.topics.LoadOrStore(share.topic, newTopic(p, share))
+	if loaded {
+		p.memory.leave(share)
+	}
 	t, _ := value.(*topic)
 	return t
 }
@@ -255,8 +269,7 @@ func (p *Pool) sweep() {
 // Close stops admitting, and waits until every admitted message has its result. When ctx ends first,
 // what is still queued fails, what is on the wire stays unknown, and the error says so.
 func (p *Pool) Close(ctx context.Context) error {
-	p.closed.Store(true)
-	p.memory.close()
+	p.stopAdmitting()
 	var drains []<-chan struct{}
 	for t := range p.allTopics {
 		drains = append(drains, t.beginDrain())

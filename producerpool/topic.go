@@ -2,7 +2,6 @@ package producerpool
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -21,8 +20,7 @@ type topic struct {
 	settings *TopicConfig
 	// misconfigured is set if the settings cannot work.
 	misconfigured *Error
-	// bytes is the topic's share of the byte budget.
-	bytes atomic.Int64
+	share         *share
 
 	mu sync.Mutex
 	// removed is set once the pool has let go of the topic. Nothing is admitted or started after that.
@@ -51,8 +49,8 @@ type topic struct {
 	counts counts
 }
 
-func newTopic(pool *Pool, name string) *topic {
-	t := &topic{pool: pool, name: name, settings: pool.config.Topic(name)}
+func newTopic(pool *Pool, share *share) *topic {
+	t := &topic{pool: pool, name: share.topic, share: share, settings: pool.config.Topic(share.topic)}
 	t.misconfigured = checkSettings(t.settings)
 	t.brokers = map[string]*broker{}
 	return t
@@ -127,6 +125,12 @@ func (t *topic) tick() {
 	}
 	if len(t.calls) > 0 || t.producers > 0 {
 		t.wake(now.Add(tickEvery))
+		return
+	}
+	// No budget covers an idle topic, so it must not keep the buffers that a burst made large.
+	t.calls, t.waiters = nil, nil
+	for _, p := range t.partitions {
+		p.flight = nil
 	}
 }
 
@@ -158,7 +162,9 @@ func (t *topic) remove() {
 	if t.timer != nil {
 		t.timer.Stop()
 	}
-	t.pool.topics.CompareAndDelete(t.name, t)
+	if t.pool.topics.CompareAndDelete(t.name, t) {
+		t.pool.memory.leave(t.share)
+	}
 }
 
 // beginDrain refuses what has not been admitted, and returns a channel that is closed when the rest is done.

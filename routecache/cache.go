@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/singleflight"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 )
 
@@ -36,11 +36,14 @@ type Cache struct {
 	backlog chan *topic
 
 	// topics maps names to *topic. Reading takes no lock; changing takes mu.
-	topics      sync.Map
-	size        atomic.Int64
-	misses      misses
-	lookupGroup singleflight.Group
-	lookups     struct{ nameServer, redis, template atomic.Uint64 }
+	topics  sync.Map
+	size    atomic.Int64
+	misses  misses
+	lookups struct{ nameServer, redis, template atomic.Uint64 }
+
+	// inProgress maps each lookupKey to its *sharedLookup, which holds one of the lookupSlots.
+	inProgress  sync.Map
+	lookupSlots *semaphore.Weighted
 
 	sourceWarnings, redisWarnings, rubbishWarnings rate.Sometimes
 
@@ -60,7 +63,7 @@ func New(config Config) (*Cache, error) {
 	}
 	config = config.withDefaults()
 	c := &Cache{
-		config: config, log: config.Logger,
+		config: config, log: config.Logger, lookupSlots: semaphore.NewWeighted(maxLookups),
 		backlog:  make(chan *topic, min(config.MaxTopics, maxBacklog)),
 		invented: map[*topic]struct{}{}, addresses: map[string]string{},
 	}

@@ -4,36 +4,62 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 )
 
-// lookup is the way of a miss, and of a route without a write queue. Concurrent ones share their work,
-// which runs under the cache's context: one caller's deadline is no reason to fail the others.
+// maxLookups bounds the look-ups in progress. Each has a goroutine, which may outlive all of its callers.
+const maxLookups = 2048
+
+// A sharedLookup is one look-up in progress. A caller that stops waiting leaves nothing behind in it.
+type sharedLookup struct {
+	done     chan struct{}
+	snapshot *Snapshot
+	err      error
+}
+
+// lookup serves a topic that is not in memory, or has no write queue. Concurrent callers share one
+// look-up. It runs under the cache's context, so that one caller's deadline does not fail the others.
 func (c *Cache) lookup(ctx context.Context, key lookupKey) (*Snapshot, error) {
-	key.topic = strings.Clone(key.topic) // It may be a slice of a large request.
 	if err := c.misses.recall(key); err != nil {
 		return nil, err
 	}
-	shared := c.lookupGroup.DoChan(strconv.FormatBool(key.create)+key.topic, func() (any, error) {
-		if !c.enter() {
-			return nil, ErrClosed
+	if c.lookupSlots.TryAcquire(1) || c.lookupSlots.Acquire(ctx, 1) == nil {
+		l := c.startLookup(key)
+		select {
+		case <-l.done:
+			return l.snapshot, l.err
+		case <-ctx.Done():
 		}
-		defer c.running.Done()
-		snapshot, err := c.lookupNow(key)
-		if errors.Is(err, ErrNotFound) {
-			c.misses.remember(key, err)
-		}
-		return snapshot, err
-	})
-	select {
-	case result := <-shared:
-		snapshot, _ := result.Val.(*Snapshot)
-		return snapshot, result.Err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("the look-up of %q was still unanswered: %w", key.topic, context.Cause(ctx))
 	}
+	return nil, fmt.Errorf("the look-up of %q was still unanswered: %w", key.topic, context.Cause(ctx))
+}
+
+// startLookup returns the key's look-up, and starts one if there is none. It takes over the caller's slot.
+func (c *Cache) startLookup(key lookupKey) *sharedLookup {
+	key.topic = strings.Clone(key.topic) // It may be a slice of a large request.
+	value, joined := c.inProgress.LoadOrStore(key, &sharedLookup{done: make(chan struct{}), err: ErrClosed})
+	l, _ := value.(*sharedLookup)
+	finish := func() {
+		c.inProgress.Delete(key)
+		close(l.done)
+		c.lookupSlots.Release(1)
+	}
+	switch {
+	case joined:
+		c.lookupSlots.Release(1)
+	case !c.enter():
+		finish()
+	default:
+		go func() {
+			defer c.running.Done()
+			defer finish()
+			if l.snapshot, l.err = c.lookupNow(key); errors.Is(l.err, ErrNotFound) {
+				c.misses.remember(key, l.err)
+			}
+		}()
+	}
+	return l
 }
 
 func (c *Cache) lookupNow(key lookupKey) (*Snapshot, error) {

@@ -1,15 +1,19 @@
 package routecache_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -45,6 +49,47 @@ func TestConcurrentMissesShareOneLookup(t *testing.T) {
 		concurrently(90, func(i int) { sidecars[i%3].Store("orders", "") })
 		if got := routeQueries(w); got != 1 {
 			t.Fatalf("%d queries, want 1", got)
+		}
+	})
+}
+
+// A slowSource finds every topic, a second after it is asked.
+type slowSource struct{ asked atomic.Int64 }
+
+func (s *slowSource) Lookup(ctx context.Context, _ routecache.Query) (routecache.Route, error) {
+	s.asked.Add(1)
+	return routecache.Route{Queues: []routecache.Queue{{Broker: "broker-a"}}}, wait.For(ctx, time.Second)
+}
+
+func TestAbandonedLookupsAreBoundedAndLaterOnesWaitTheirTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := new(slowSource)
+		cache, err := routecache.New(routecache.Config{Source: source})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer cache.Close()
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for i := range 3000 {
+			if _, err := cache.Get(ended, fmt.Sprint("name-", i)); !errors.Is(err, context.Canceled) {
+				t.Fatalf("a caller that had stopped waiting got %v", err)
+			}
+		}
+		if synctest.Wait(); source.asked.Load() != 2048 {
+			t.Errorf("%d look-ups are in progress", source.asked.Load())
+		}
+		if _, err := cache.Get(t.Context(), "orders"); err != nil {
+			t.Error(err)
+		}
+
+		go func() {
+			synctest.Wait()
+			cache.Close()
+		}()
+		began := time.Now()
+		if _, err := cache.Get(context.Background(), "payments"); !errors.Is(err, routecache.ErrClosed) || time.Since(began) != 0 {
+			t.Errorf("Close ended a wait with %v after %v", err, time.Since(began))
 		}
 	})
 }
