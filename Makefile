@@ -12,13 +12,22 @@ OVERLOADFLAGS ?=
 # How long fuzz runs each target.
 FUZZTIME ?= 3m
 # What vet and lint cover, written from the root: ./handlers/... ./e2e/harness
-# test and fuzz take those of them that lie in the root module.
+# test and fuzz use only the ones in the root module.
 PACKAGES ?= ./... ./e2e/... ./bench/...
 
+# Where build and release put the binary.
+BINARY ?= bin/gateway
 # What dist builds for.
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
 VERSION := $(shell sed -n 's/^const version = "\(.*\)"/\1/p' cmd/gateway/version.go)
+# These tags leave out code of gRPC and validator that calls methods by name. With that code, the linker
+# must keep every exported method of every type, and the binary grows by 10 MB. e2e/harness and .ci/run read this line.
+BUILD_TAGS := grpcnotrace,validator_novalidatefn
+# Every target uses them, so that no package is compiled twice.
+override GOFLAGS := $(shell $(GO) env GOFLAGS) -tags=$(BUILD_TAGS)
+export GOFLAGS
+
 GOLANGCI_LINT_VERSION := v2.12.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mqgateway
 GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
@@ -36,17 +45,21 @@ endef
 # Without cgo, as releases are built, these share one set of compiled packages.
 vet lint e2e bench faults overload soak: export CGO_ENABLED := 0
 
-.PHONY: build dist test fuzz vet lint e2e bench faults overload soak
+.PHONY: build release dist test fuzz vet lint e2e bench faults overload soak
 
 # -buildvcs keeps the commit in the binary, whatever GOFLAGS says.
 build:
-	CGO_ENABLED=0 $(GO) build -buildvcs=auto -trimpath -o bin/gateway ./cmd/gateway
+	CGO_ENABLED=0 $(GO) build -buildvcs=auto -trimpath -o $(BINARY) ./cmd/gateway
+
+# The binary of the archives and the container image: build, without debug information.
+release:
+	CGO_ENABLED=0 $(GO) build -buildvcs=auto -trimpath -ldflags='-s -w' -o $(BINARY) ./cmd/gateway
 
 dist:
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		name=gateway_$(VERSION)_$$platform; \
-		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} $(GO) build -buildvcs=auto -trimpath -ldflags='-s -w' -o dist/$$name/gateway ./cmd/gateway; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) release BINARY=dist/$$name/gateway; \
 		cp -R README.md openapi.yaml deploy docs examples dist/$$name; \
 		COPYFILE_DISABLE=1 tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \

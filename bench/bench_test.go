@@ -18,13 +18,33 @@ func TestALapWithAFailureHasNoFigures(t *testing.T) {
 	}
 }
 
-func TestReportGivesMediansAndTheirRatio(t *testing.T) {
-	laps := func(values ...float64) (samples []sample) {
-		for _, v := range values {
-			samples = append(samples, sample{v, 2 * v, 3 * v, 4 * v, 5 * v, 6 * v})
-		}
-		return samples
+func laps(values ...float64) (samples []sample) {
+	for _, v := range values {
+		samples = append(samples, sample{v, 2 * v, 3 * v, 4 * v, 5 * v, 6 * v})
 	}
+	return samples
+}
+
+func TestTheBaselineIsComparedLapByLap(t *testing.T) {
+	for want, all := range map[string][]series{
+		// The ratios are 1 and 4. Their logarithms have the mean ln 2 and the standard error ln 2.
+		"gateway/baseline, paired" + strings.Repeat(" 2.000x ±1.386", 6): {{"gateway", laps(100, 40)}, {baselineName, laps(100, 10)}},
+		"gateway/baseline, paired" + strings.Repeat(" 0.500x", 6) + " gateway/official" + strings.Repeat(" 5.00x", 6): {
+			{"gateway", laps(5)}, {baselineName, laps(10)}, {"official", laps(1)},
+		},
+		"gateway 5 10.00 15.00 20.0 25.0 30.0": {{"gateway", laps(5)}},
+	} {
+		var out strings.Builder
+		if err := report(&out, workloads()[0], all); err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(strings.Fields(out.String()), " "); !strings.HasSuffix(got, want) {
+			t.Errorf("got\n%s\nwant it to end with\n%s", got, want)
+		}
+	}
+}
+
+func TestReportGivesMediansAndTheirRatio(t *testing.T) {
 	var out strings.Builder
 	if err := report(&out, workloads()[0], []series{{"ours", laps(90, 1, 30)}, {"theirs", laps(14, 10)}}); err != nil {
 		t.Fatal(err)
@@ -35,7 +55,7 @@ func TestReportGivesMediansAndTheirRatio(t *testing.T) {
 	}
 }
 
-func TestBadOptionsNameTheMend(t *testing.T) {
+func TestBadOptionsSayHowToFixThem(t *testing.T) {
 	for arg, want := range map[string]string{
 		"-workloads=singel": "choose from single,keyed",
 		"-laps=0":           "at least 1",

@@ -9,33 +9,33 @@ import (
 )
 
 const (
-	// roundTrip is the least that a distance adds to each request.
+	// roundTrip is the minimum delay that the distant workloads add to each request.
 	roundTrip = 2 * time.Millisecond
-	// maxUnderWay bounds the replies that are being held back on one connection.
-	maxUnderWay = 4096
+	// maxDelayed bounds the replies that are waiting on one connection.
+	maxDelayed = 4096
 )
 
-// holdBack delays each of the broker's replies, without slowing those behind it.
-func holdBack(_ context.Context, to, from *net.TCPConn) {
-	type parcel struct {
+// delayReplies delays each of the broker's replies, without slowing those behind it.
+func delayReplies(_ context.Context, to, from *net.TCPConn) {
+	type chunk struct {
 		bytes []byte
 		due   time.Time
 	}
-	underWay := make(chan parcel, maxUnderWay)
+	delayed := make(chan chunk, maxDelayed)
 	var delivering sync.WaitGroup
 	delivering.Go(func() {
-		for p := range underWay {
+		for p := range delayed {
 			time.Sleep(time.Until(p.due))
 			_, _ = to.Write(p.bytes) // The other direction notices a broken connection.
 		}
 	})
 	defer delivering.Wait()
-	defer close(underWay)
+	defer close(delayed)
 	for buffer := make([]byte, 64<<10); ; {
 		n, err := from.Read(buffer)
 		if err != nil {
 			return
 		}
-		underWay <- parcel{bytes.Clone(buffer[:n]), time.Now().Add(roundTrip)}
+		delayed <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(roundTrip)}
 	}
 }

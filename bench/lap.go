@@ -29,7 +29,7 @@ func (r *rig) lap(ctx context.Context, c contender, w workload, length time.Dura
 		return sample{}, err
 	}
 	s, acknowledged, err := r.measure(ctx, process, endpoint, w, length)
-	if err == nil && c.drains {
+	if err == nil && c.isGateway {
 		err = drain(ctx, process)
 	}
 	process.Kill()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -24,6 +25,9 @@ type options struct {
 	lap, warmUp  time.Duration
 	maxStoreMiB  int64
 	streamMemory bool
+	// baseline is a git revision to compare with, or "".
+	baseline    string
+	gatewayOnly bool
 }
 
 func main() {
@@ -42,15 +46,19 @@ func parseOptions(args []string) (o options, err error) {
 	names := flags.String("workloads", workloadNames(false), "the workloads to run, split by commas; \"variants\" stands for "+workloadNames(true))
 	flags.IntVar(&o.laps, "laps", 3, "laps for each server and workload")
 	flags.DurationVar(&o.lap, "lap", 3*time.Second, "the length of a lap")
-	flags.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long the official client and then the gateway each warm the broker with single messages")
+	flags.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long each server that stores messages warms up the broker")
 	flags.Int64Var(&o.maxStoreMiB, "max-store-mib", 24<<10, "fail when the broker's commit log passes this size")
 	flags.BoolVar(&o.streamMemory, "stream-memory", false, "instead, measure the gateway's memory under a 200 MB stream and a 2 GB one")
+	flags.StringVar(&o.baseline, "baseline", "", "a git `revision` whose gateway runs in the same laps, to compare this one with")
+	flags.BoolVar(&o.gatewayOnly, "gateway-only", false, "leave out the official client and the empty handler")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; choose workloads with -workloads", flags.Arg(0))
+	case o.streamMemory && o.baseline != "":
+		return o, errors.New("-stream-memory measures this gateway alone; leave out -baseline")
 	case o.laps < 1:
 		return o, errors.New("-laps must be at least 1")
 	case o.lap < time.Second || o.lap%time.Second != 0:
@@ -73,7 +81,7 @@ func run(o options) (err error) {
 
 	fmt.Printf("RocketMQ %s, one broker, %d queues; %s; %d cores shared by wrk, the server and the broker\n",
 		harness.RocketMQ5, queues, runtime.Version(), runtime.NumCPU())
-	r, err := newRig(ctx, lab)
+	r, err := newRig(ctx, lab, o)
 	if err != nil {
 		return err
 	}
@@ -100,11 +108,17 @@ func compare(ctx context.Context, r *rig, o options) error {
 	plain := workloads()[0]
 	variants := []entry{{plain.name, r.gateway, plain}}
 	for _, w := range o.workloads {
-		if w.variant {
+		if w.variant && o.baseline == "" {
 			variants = append(variants, entry{w.name, r.gateway, w})
 			continue
 		}
-		results, err := race(ctx, r, o, []entry{{r.gateway.name, r.gateway, w}, {r.official.name, r.official, w}, {r.empty.name, r.empty, w}})
+		var entries []entry
+		for _, c := range r.contenders {
+			if c.isGateway || !w.variant {
+				entries = append(entries, entry{c.name, c, w})
+			}
+		}
+		results, err := race(ctx, r, o, entries)
 		if err != nil {
 			return err
 		}
@@ -127,7 +141,10 @@ func warmUp(ctx context.Context, r *rig, length time.Duration) error {
 	if length == 0 {
 		return nil
 	}
-	for _, c := range []contender{r.official, r.gateway} {
+	for _, c := range slices.Backward(r.contenders) {
+		if !c.stores {
+			continue
+		}
 		fmt.Fprintf(os.Stderr, "warming the broker through %s\n", c.name)
 		if _, err := r.lap(ctx, c, workloads()[0], length); err != nil {
 			return err
@@ -146,12 +163,12 @@ type entry struct {
 	work   workload
 }
 
-// race gives each entry its laps in turn, so that the machine's moods fall on all alike.
+// race gives each entry its laps in turn, so that changes in the machine's speed affect all of them equally.
 func race(ctx context.Context, r *rig, o options, entries []entry) ([]series, error) {
 	results := make([]series, len(entries))
 	for lap := range o.laps {
 		for turn := range entries {
-			i := (lap + turn) % len(entries) // Another goes first in each lap.
+			i := (lap + turn) % len(entries) // A different entry goes first in each lap.
 			e := entries[i]
 			s, err := r.lap(ctx, e.server, e.work, o.lap)
 			if err != nil {

@@ -27,7 +27,7 @@ func (r *rig) streamOnce(ctx context.Context, megabytes int64) error {
 		return err
 	}
 	started := time.Now()
-	process, endpoint, err := r.startGateway(ctx, workload{})
+	process, endpoint, err := r.gateway.start(ctx, workload{})
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -57,14 +58,43 @@ func (s series) ratios(to series) (cells []string) {
 	return cells
 }
 
-// report prints each series' medians, and then the ratio of the first to the second.
+// pairedRatios divides each lap by the same lap of the other series. It returns the geometric
+// mean of those ratios and, if there are several laps, its standard error.
+func (s series) pairedRatios(to series) (cells []string) {
+	for _, c := range columns() {
+		n, logs := float64(len(s.laps)), make([]float64, len(s.laps))
+		var mean, squares float64
+		for i := range logs {
+			logs[i] = math.Log(c.value(s.laps[i]) / c.value(to.laps[i]))
+			mean += logs[i] / n
+		}
+		for _, value := range logs {
+			squares += (value - mean) * (value - mean)
+		}
+		cell := fmt.Sprintf("%.3fx", math.Exp(mean))
+		if n > 1 {
+			cell += fmt.Sprintf(" ±%.3f", math.Exp(mean)*math.Sqrt(squares/(n-1)/n))
+		}
+		cells = append(cells, cell)
+	}
+	return cells
+}
+
+// report prints each series' medians, and compares the first with the baseline and with the first other server.
 func report(out io.Writer, w workload, all []series) error {
 	fmt.Fprintf(out, "\n%s: %s, %d at once; medians of %d laps\n", w.name, w.title, w.connections, len(all[0].laps))
 	t := newTable(out)
 	for _, s := range all {
 		t.row(s.name, s.cells()...)
 	}
-	t.row(all[0].name+"/"+all[1].name, all[0].ratios(all[1])...)
+	first, others := all[0], all[1:]
+	if len(others) > 0 && others[0].name == baselineName {
+		t.row(first.name+"/"+baselineName+", paired", first.pairedRatios(others[0])...)
+		others = others[1:]
+	}
+	if len(others) > 0 {
+		t.row(first.name+"/"+others[0].name, first.ratios(others[0])...)
+	}
 	return t.Flush()
 }
 

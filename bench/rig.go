@@ -16,6 +16,8 @@ import (
 const (
 	topic  = "bench"
 	queues = 8
+
+	baselineName = "baseline"
 )
 
 // A rig is one real broker and Redis, and the servers that take turns in front of them.
@@ -27,20 +29,22 @@ type rig struct {
 	collector    *collector
 	wrk, scratch string
 	// made holds the topics that exist.
-	made                     map[string]bool
-	gateway, official, empty contender
+	made    map[string]bool
+	gateway contender
+	// contenders starts with gateway.
+	contenders []contender
 }
 
-// A contender is started afresh for each lap, so that its peak memory is that lap's.
+// A contender is restarted for each lap, so that its peak memory is that lap's.
 type contender struct {
 	name   string
 	stores bool
-	// drains is set if SIGTERM makes it store what it has queued, and exit 0.
-	drains bool
-	start  func(context.Context, workload) (*harness.Process, *harness.Endpoint, error)
+	// isGateway is set if it runs the variants too, and on SIGTERM stores what it has queued and exits 0.
+	isGateway bool
+	start     func(context.Context, workload) (*harness.Process, *harness.Endpoint, error)
 }
 
-func newRig(ctx context.Context, lab *harness.Lab) (r *rig, err error) {
+func newRig(ctx context.Context, lab *harness.Lab, o options) (r *rig, err error) {
 	r = &rig{lab: lab, made: map[string]bool{}}
 	if r.wrk, err = harness.Require("wrk", "wrk"); err != nil {
 		return nil, err
@@ -48,7 +52,7 @@ func newRig(ctx context.Context, lab *harness.Lab) (r *rig, err error) {
 	if r.scratch, err = lab.TempDir("wrk"); err != nil {
 		return nil, err
 	}
-	if err := uncache(lab.GatewayBinary()); err != nil {
+	if err := r.addGateways(ctx, o.baseline); err != nil {
 		return nil, err
 	}
 	if r.redis, err = lab.StartRedis(ctx); err != nil {
@@ -61,24 +65,22 @@ func newRig(ctx context.Context, lab *harness.Lab) (r *rig, err error) {
 		JVMFlags: []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"},
 		BrokerSettings: map[string]string{
 			"mappedFileSizeConsumeQueue": "6000000", "maxHashSlotNum": "5000000", "maxIndexNum": "20000000",
-			// A stock broker turns requests away after a stall of 200 ms, and the official client gives up on those.
+			// A stock broker rejects requests after a stall of 200 ms, and the official client gives up on those.
 			"waitTimeMillsInSendQueue": "2500", "osPageCacheBusyTimeOutMills": "2500",
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	r.gateway = contender{name: "gateway", stores: true, drains: true, start: r.startGateway}
-	if r.official, err = r.baseline(ctx, "official", true, "-nameserver", r.cluster.NameServerList()); err != nil {
-		return nil, err
-	}
-	if r.empty, err = r.baseline(ctx, "empty", false); err != nil {
-		return nil, err
+	if !o.gatewayOnly {
+		if err := errors.Join(r.addServer(ctx, "official", true, "-nameserver", r.cluster.NameServerList()), r.addServer(ctx, "empty", false)); err != nil {
+			return nil, err
+		}
 	}
 	if err := r.makeTopics(ctx, []string{topic}); err != nil {
 		return nil, err
 	}
-	if r.distance, err = harness.StartProxy(r.cluster.Brokers[0].Address(), harness.Forward, holdBack); err != nil {
+	if r.distance, err = harness.StartProxy(r.cluster.Brokers[0].Address(), harness.Forward, delayReplies); err != nil {
 		return nil, err
 	}
 	r.collector = startCollector()
@@ -103,8 +105,29 @@ func (r *rig) makeTopics(ctx context.Context, names []string) error {
 	return nil
 }
 
-func (r *rig) startGateway(ctx context.Context, w workload) (*harness.Process, *harness.Endpoint, error) {
-	config := harness.GatewayConfig{Args: []string{"--nameserver", r.cluster.NameServerList(), "--redis", r.redis.URL()}}
+// addGateways builds the working tree, and the baseline revision if there is one.
+func (r *rig) addGateways(ctx context.Context, baseline string) error {
+	add := func(name, binary string, buildErr error) error {
+		start := func(ctx context.Context, w workload) (*harness.Process, *harness.Endpoint, error) {
+			return r.startGateway(ctx, binary, w)
+		}
+		r.contenders = append(r.contenders, contender{name: name, stores: true, isGateway: true, start: start})
+		return uncache(binary, buildErr)
+	}
+	binary, err := r.lab.GatewayBinary()
+	if err := add("gateway", binary, err); err != nil {
+		return err
+	}
+	r.gateway = r.contenders[0]
+	if baseline == "" {
+		return nil
+	}
+	binary, err = r.lab.BuildRevision(ctx, baseline)
+	return add(baselineName, binary, err)
+}
+
+func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*harness.Process, *harness.Endpoint, error) {
+	config := harness.GatewayConfig{Binary: binary, Args: []string{"--nameserver", r.cluster.NameServerList(), "--redis", r.redis.URL()}}
 	if w.distant {
 		config.Args = append(config.Args, "--broker-address", r.distance.Mapping())
 	}
@@ -121,22 +144,22 @@ func (r *rig) startGateway(ctx context.Context, w workload) (*harness.Process, *
 	return gateway.Process, gateway.API, gateway.AwaitReady(ctx)
 }
 
-// baseline builds one of the programs in servers/.
-func (r *rig) baseline(ctx context.Context, name string, stores bool, args ...string) (contender, error) {
+// addServer builds one of the programs in servers/.
+func (r *rig) addServer(ctx context.Context, name string, stores bool, args ...string) error {
 	binary, err := r.lab.Build(ctx, filepath.Join(r.lab.Root(), "bench"), "./servers/"+name)
-	err = uncache(binary, err)
-	return contender{name: name, stores: stores, start: func(ctx context.Context, _ workload) (*harness.Process, *harness.Endpoint, error) {
+	r.contenders = append(r.contenders, contender{name: name, stores: stores, start: func(ctx context.Context, _ workload) (*harness.Process, *harness.Endpoint, error) {
 		endpoint, err := r.lab.NewEndpoint()
 		if err != nil {
 			return nil, nil, err
 		}
 		process, err := r.lab.Start(ctx, name, endpoint.Listening, binary, append([]string{"-listen", endpoint.Address}, args...)...)
 		return process, endpoint, err
-	}}, err
+	}})
+	return uncache(binary, err)
 }
 
-// uncache has a program read from disk, as an installed one is. Fresh from the linker it lies in
-// the page cache in pieces so large that megabytes which never run count as resident.
+// uncache drops a program from the page cache, so that it is read from disk like an installed one.
+// The linker leaves it cached in such large blocks that megabytes of unused code would count as resident.
 func uncache(binary string, buildErr error) error {
 	if buildErr != nil {
 		return buildErr

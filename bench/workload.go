@@ -10,16 +10,16 @@ import (
 // A workload is one kind of traffic.
 type workload struct {
 	name, title string
-	// route follows /v1/topics/{topic}/. A {key} in it turns through 1,000 values, and a {unique} never repeats.
+	// route follows /v1/topics/{topic}/. A {key} in it cycles through 1,000 values, and a {unique} never repeats.
 	route string
 	body  []byte
 	// messages is how many one request carries.
 	messages    int64
 	connections int
-	// topics is how many the requests turn through, if more than one.
+	// topics is how many the requests cycle through, if more than one.
 	topics int
 
-	// A variant runs on the gateway alone, and is compared with the first workload.
+	// A variant runs only on gateways. It is compared with the first workload, or with itself on the baseline.
 	variant bool
 	// sampled is the share of requests that are traced.
 	sampled float64
@@ -39,7 +39,7 @@ func workloads() []workload {
 		return w
 	}
 	variant := func(name string, change func(*workload)) workload {
-		w := compared(name, "", change)
+		w := compared(name, "a variant of single", change)
 		w.variant = true
 		return w
 	}
@@ -69,7 +69,7 @@ func workloads() []workload {
 	}
 }
 
-// topicNames spells the topics as load.lua does.
+// topicNames names the topics as load.lua does.
 func (w workload) topicNames() []string {
 	if w.topics == 0 {
 		return []string{topic}

@@ -15,6 +15,8 @@ type GatewayConfig struct {
 	Args []string
 	// Env holds NAME=value pairs. Nothing is inherited.
 	Env []string
+	// Binary is the program to run. If it is empty, the lab builds the working tree.
+	Binary string
 }
 
 // A Gateway is a `gateway serve` process.
@@ -41,10 +43,12 @@ func (l *Lab) StartGateway(ctx context.Context, config GatewayConfig) (*Gateway,
 }
 
 // Restart kills the gateway if it runs, and starts it on the same ports.
-func (g *Gateway) Restart(ctx context.Context) error {
-	binary, err := g.lab.GatewayBinary()
-	if err != nil {
-		return err
+func (g *Gateway) Restart(ctx context.Context) (err error) {
+	binary := g.config.Binary
+	if binary == "" {
+		if binary, err = g.lab.GatewayBinary(); err != nil {
+			return err
+		}
 	}
 	cmd := g.command(binary, slices.Concat([]string{"serve", "--listen", g.API.Address, "--ops-listen", g.Ops.Address}, g.config.Args)...)
 	cmd.Env = append(cmd.Env, g.config.Env...)

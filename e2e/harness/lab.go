@@ -58,7 +58,7 @@ func NewLab() (*Lab, error) {
 	if l.dirLock, err = tryLock(l.dir); err != nil {
 		return nil, err
 	}
-	l.gatewayBinary = sync.OnceValues(func() (string, error) { return l.Build(context.Background(), root, "./cmd/gateway") })
+	l.gatewayBinary = sync.OnceValues(func() (string, error) { return l.Build(context.Background(), root, gatewayPackage) })
 	return l, nil
 }
 
@@ -80,18 +80,6 @@ func (l *Lab) Root() string { return l.root }
 
 // TempDir makes a directory that lasts until Close.
 func (l *Lab) TempDir(name string) (string, error) { return os.MkdirTemp(l.dir, name+"-") }
-
-// Build compiles a main package of the module in dir, as releases are compiled, and returns the binary's path.
-func (l *Lab) Build(ctx context.Context, dir, pkg string) (string, error) {
-	out, err := l.TempDir("bin")
-	if err != nil {
-		return "", err
-	}
-	binary := filepath.Join(out, filepath.Base(pkg))
-	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w", "-o", binary, pkg)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
-	return binary, run(cmd)
-}
 
 // onClose registers a cleanup, or runs it at once if the lab is closed.
 func (l *Lab) onClose(cleanup func()) {
