@@ -5,8 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -84,19 +84,7 @@ func TestExitStatusCountsOnlyWhatFailsAfterTheSignal(t *testing.T) {
 
 func TestOneSignalTurnsUnreadyAndASecondEndsIt(t *testing.T) {
 	t.Parallel()
-	program := exec.CommandContext(t.Context(), os.Args[0], onFreePorts("dev", "--shutdown-delay=1h")...)
-	gateway := &process{t: t}
-	program.Env, program.Stderr = append(os.Environ(), asProgram+"=1"), &gateway.stderr
-	if err := program.Start(); err != nil {
-		t.Fatal(err)
-	}
-	gateway.signal = func() { _ = program.Process.Signal(syscall.SIGTERM) }
-	gateway.wait = sync.OnceValue(func() int {
-		_ = program.Wait()
-		return program.ProcessState.ExitCode()
-	})
-	gateway.attach()
-
+	gateway := startProgram(t, []string{"dev", "--shutdown-delay=1h"}, nil)
 	gateway.signal()
 	gateway.stderr.await(t, "shutting down")
 	expect(t, gateway.get(gateway.listen+"/readyz"), "503", "shutting_down")
@@ -117,9 +105,10 @@ func TestTheDrainFollowsTheShutdownDelay(t *testing.T) {
 	if status, stored := gateway.wait(), len(cluster.Messages("orders")); status != exitOK || stored != 1 {
 		t.Errorf("exit %d with %d messages stored", status, stored)
 	}
+	expect(t, gateway.stderr.String(), `"msg":"drained"`)
 }
 
-func TestAHangUpDrainsAlthoughNobodyReadsTheLog(t *testing.T) {
+func TestSIGHUPDrainsAlthoughTheLogIsClosed(t *testing.T) {
 	t.Parallel()
 	program := exec.CommandContext(t.Context(), os.Args[0], onFreePorts("dev")...)
 	program.Env = append(os.Environ(), asProgram+"=1")
@@ -156,4 +145,14 @@ func TestAWaitForAnotherSidecarsKeyIsAnsweredAtShutdown(t *testing.T) {
 	second.awaitMetric(`gateway_route_lookups_total{source="redis"} 1`)
 	second.signal()
 	expect(t, <-reply, "idempotency_in_progress")
+}
+
+func TestTokensAreStillReloadedAfterTheSignal(t *testing.T) {
+	t.Parallel()
+	tokens := saveFile(t, filepath.Join(t.TempDir(), "tokens.yaml"), "- {name: shop, token: hunter2, topics: [orders]}")
+	gateway := startProgram(t, []string{"dev", "--shutdown-delay=1h", "--tokens-file", tokens}, nil)
+	gateway.signal()
+	gateway.stderr.await(t, "shutting down")
+	saveFile(t, tokens, "not a list")
+	gateway.stderr.await(t, "keeping the last good one")
 }

@@ -13,7 +13,7 @@ func TestMetricsCountEveryOutcome(t *testing.T) {
 	expect(t, gateway.publish("orders", "partition=0"), "200 OK")
 	expect(t, gateway.publish("orders", "partition=99"), "400")
 	for i := range 20 {
-		expect(t, gateway.publish(fmt.Sprint("invented-", i), ""), "404")
+		expect(t, gateway.publish(fmt.Sprint("missing-", i), ""), "404")
 	}
 	cluster.Broker("broker-a").Freeze()
 	expect(t, gateway.publish("orders", "partition=0&ack=queued&timeout=2s"), "202")
@@ -32,7 +32,7 @@ func TestMetricsCountEveryOutcome(t *testing.T) {
 		`gateway_pending_messages{topic="orders"} 0`+"\n",
 		"\ngateway_pending_bytes ", `gateway_oldest_pending_seconds{topic="orders"} `, `gateway_route_age_seconds{topic="orders"} `,
 		`gateway_route_lookups_total{source="nameserver"} `, `gateway_cutovers_total{clean="false",topic="orders"} 0`)
-	for _, unwanted := range []string{"invented", "gateway_redis_up"} {
+	for _, unwanted := range []string{"missing", "gateway_redis_up"} {
 		if strings.Contains(metrics, unwanted) {
 			t.Errorf("%s is in:\n%s", unwanted, metrics)
 		}

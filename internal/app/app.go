@@ -4,10 +4,12 @@ package app
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,17 +24,20 @@ const flushTimeout = 2 * time.Second
 // Options are what a gateway runs with.
 type Options struct {
 	Settings *config.Config
-	Logger   *slog.Logger
-	Version  string
+	// Logger must come from NewLogger.
+	Logger  *slog.Logger
+	Version string
 }
 
 type gateway struct {
 	Options
+	log *lineQueue
 
 	// allAdmins lets every caller pause and resume, unless there is an admin token.
 	allAdmins bool
 	callers   *auth.Callers
 
+	connections           connections
 	listener, opsListener net.Listener // opsListener is nil when it is off
 	server, opsServer     *http.Server
 
@@ -40,7 +45,7 @@ type gateway struct {
 
 	stopping atomic.Bool
 	drained  chan struct{}
-	// closers undo what was opened, last first.
+	// closers run in reverse order.
 	closers []func()
 }
 
@@ -55,9 +60,12 @@ func Serve(ctx context.Context, options Options) error {
 	return g.run(ctx)
 }
 
-// open binds first, so that a taken port fails the start, and waits for no other server.
+// open binds first, so that a port in use fails the start. It waits for no other server.
 func (g *gateway) open(ctx context.Context) error {
-	g.drained = make(chan struct{})
+	g.drained, g.log = make(chan struct{}), g.Logger.Handler().(queuedHandler).queue
+	g.onClose(g.log.flush)
+	slog.SetDefault(g.Logger) // Libraries that use the log package would otherwise wait for stderr.
+	g.runUntilClose(ctx, newMemoryMonitor(g.Settings.MaxPendingBytes, g.Logger).run)
 	for _, warning := range g.Settings.Warnings {
 		g.Logger.Warn(warning)
 	}
@@ -67,6 +75,7 @@ func (g *gateway) open(ctx context.Context) error {
 	if err := g.openCallers(); err != nil {
 		return err
 	}
+	g.runUntilClose(ctx, g.callers.Follow)
 	if err := g.openRoutes(); err != nil {
 		return err
 	}
@@ -83,6 +92,17 @@ func (g *gateway) open(ctx context.Context) error {
 
 func (g *gateway) onClose(closer func()) { g.closers = append(g.closers, closer) }
 
+// runUntilClose starts background work that must go on after the signal, through the whole drain.
+func (g *gateway) runUntilClose(ctx context.Context, work func(context.Context)) {
+	ctx, stop := context.WithCancel(ctx)
+	var worker sync.WaitGroup
+	worker.Go(func() { work(ctx) })
+	g.onClose(func() {
+		stop()
+		worker.Wait()
+	})
+}
+
 func (g *gateway) close() {
 	for _, closer := range slices.Backward(g.closers) {
 		closer()
@@ -95,17 +115,28 @@ func (g *gateway) warnIf(err error, message string) {
 	}
 }
 
-func (g *gateway) bind(ctx context.Context) (err error) {
-	if g.listener, err = listen(ctx, "listen", g.Settings.Listen); err != nil {
+func (g *gateway) bind(ctx context.Context) error {
+	files, err := maxOpenFiles()
+	if err != nil {
+		return fmt.Errorf("reading the limit of open files: %w", err)
+	}
+	// The reserve is for brokers, Redis and files. Probes may use a quarter of it.
+	reserve := min(files/4, 1024)
+	g.connections.memoryIsLow = memoryIsLow
+
+	listener, err := listen(ctx, "listen", g.Settings.Listen)
+	if err != nil {
 		return err
 	}
+	g.listener = &limitedListener{Listener: listener, connections: &g.connections, limit: files - reserve}
 	g.onClose(func() { g.warnIf(g.listener.Close(), "closing the listener") })
 	if g.Settings.OpsListen.Off() {
 		return nil
 	}
-	if g.opsListener, err = listen(ctx, "ops-listen", g.Settings.OpsListen); err != nil {
+	if listener, err = listen(ctx, "ops-listen", g.Settings.OpsListen); err != nil {
 		return err
 	}
+	g.opsListener = &limitedListener{Listener: listener, connections: &g.connections, limit: files - reserve*3/4, ops: true}
 	g.onClose(func() { g.warnIf(g.opsListener.Close(), "closing the ops listener") })
 	return nil
 }

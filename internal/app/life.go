@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// readyPing leaves Redis a part of the one second that Kubernetes gives a probe by default.
+	// readyPing leaves time to ask Redis too, since Kubernetes gives a probe one second by default.
 	readyPing    = 750 * time.Millisecond
 	contactRetry = time.Second
 	// replyGrace lets the last replies reach their callers once every message has its result.
@@ -38,7 +38,7 @@ func (g *gateway) ready(ctx context.Context) error {
 	return nil
 }
 
-// contactNameServers tells the operator of a wrong address before the first message does.
+// contactNameServers logs a wrong address at the start, before any message fails.
 func (g *gateway) contactNameServers(ctx context.Context) {
 	for first := true; ; first = false {
 		attempt, cancel := context.WithTimeout(ctx, contactRetry)
@@ -65,6 +65,7 @@ func (g *gateway) run(ctx context.Context) error {
 
 	broken := make(chan error, 2)
 	serve := func(server *http.Server, listener net.Listener) {
+		server.ConnState = g.connections.onState
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			broken <- fmt.Errorf("serving at %s: %w", listener.Addr(), err)
 			fail()
@@ -77,8 +78,6 @@ func (g *gateway) run(ctx context.Context) error {
 		workers.Go(func() { serve(g.opsServer, g.opsListener) })
 	}
 	workers.Go(func() { g.contactNameServers(ctx) })
-	workers.Go(func() { g.callers.Follow(ctx) })
-	workers.Go(func() { newMemoryKeeper(g.Settings.MaxPendingBytes, g.Logger).run(ctx) })
 
 	<-ctx.Done()
 	err := g.shutDown(context.WithoutCancel(ctx))

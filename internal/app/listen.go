@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,7 +19,7 @@ import (
 
 const (
 	headerTimeout = 10 * time.Second
-	// idleTimeout outlasts the 90 s after which most clients drop a connection, so that they close first.
+	// idleTimeout is longer than the 90 s of most clients, so that the client closes first.
 	idleTimeout    = 2 * time.Minute
 	opsTimeout     = 30 * time.Second
 	maxHeaderBytes = 256 << 10
@@ -28,12 +28,12 @@ const (
 func listen(ctx context.Context, setting string, address config.Address) (net.Listener, error) {
 	var binder net.ListenConfig
 	listener, err := binder.Listen(ctx, address.Network, address.Address)
-	if errors.Is(err, syscall.EADDRINUSE) && address.Network == "unix" && isAbandonedSocket(ctx, address.Address) {
+	if errors.Is(err, syscall.EADDRINUSE) && address.Network == "unix" && isStaleSocket(ctx, address.Address) {
 		if err = os.Remove(address.Address); err == nil {
 			listener, err = binder.Listen(ctx, address.Network, address.Address)
 		}
 	}
-	// Connecting takes the right to write, which the umask would keep from an application under another user.
+	// Connecting needs write permission. The umask would deny that to an application that runs as another user.
 	if err == nil && address.Network == "unix" && !strings.HasPrefix(address.Address, "@") {
 		if err = os.Chmod(address.Address, 0o666); err != nil {
 			_ = listener.Close()
@@ -45,8 +45,8 @@ func listen(ctx context.Context, setting string, address config.Address) (net.Li
 	return listener, nil
 }
 
-// isAbandonedSocket recognises the file that a killed process leaves behind.
-func isAbandonedSocket(ctx context.Context, path string) bool {
+// isStaleSocket recognises the file that a killed process leaves behind.
+func isStaleSocket(ctx context.Context, path string) bool {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 		return false
 	}
@@ -73,12 +73,16 @@ func newServer(handler http.Handler, logger *slog.Logger) *http.Server {
 	return &http.Server{
 		Handler:   handler,
 		Protocols: &protocols,
-		// With Go's equal windows, one upload that is being slowed would stop all the others on its connection.
-		HTTP2:             &http.HTTP2Config{MaxReceiveBufferPerStream: 128 << 10, MaxReceiveBufferPerConnection: 4<<20 - 1},
+		HTTP2: &http.HTTP2Config{
+			// By default both windows are equal, so one upload that waits would stop all others on its connection.
+			MaxReceiveBufferPerStream: 128 << 10, MaxReceiveBufferPerConnection: 4<<20 - 1,
+			// A connection keeps a buffer as large as its largest frame, which is 1 MiB by default.
+			MaxReadFrameSize: 16 << 10,
+		},
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          newServerLog(logger),
+		ErrorLog:          log.New(newServerLog(logger), "", 0),
 	}
 }
 
@@ -86,18 +90,4 @@ func newOpsServer(handler http.Handler, logger *slog.Logger) *http.Server {
 	server := newServer(handler, logger)
 	server.ReadTimeout, server.WriteTimeout = opsTimeout, opsTimeout
 	return server
-}
-
-type connectionCount struct{ open atomic.Int64 }
-
-func (c *connectionCount) now() int { return int(c.open.Load()) }
-
-// follow is an http.Server's ConnState.
-func (c *connectionCount) follow(_ net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		c.open.Add(1)
-	case http.StateClosed, http.StateHijacked:
-		c.open.Add(-1)
-	}
 }

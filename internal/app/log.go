@@ -11,14 +11,21 @@ import (
 	"mqgateway/internal/text"
 )
 
-// NewLogger returns the logger that the settings ask for. Both of its forms escape callers' text.
+// A queuedHandler lets a gateway find the queue behind its logger.
+type queuedHandler struct {
+	slog.Handler
+	queue *lineQueue
+}
+
+// NewLogger returns the logger that the settings ask for. It never waits for output, and both of its
+// formats escape callers' text.
 func NewLogger(settings *config.Config, output io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: settings.LogLevel}
+	queue, options := &lineQueue{output: output}, &slog.HandlerOptions{Level: settings.LogLevel}
 	if settings.LogFormat == "text" || settings.LogFormat == "auto" && isTerminal(output) {
-		return slog.New(slog.NewTextHandler(output, options))
+		return slog.New(queuedHandler{slog.NewTextHandler(queue, options), queue})
 	}
 	options.ReplaceAttr = escapeControls
-	return slog.New(slog.NewJSONHandler(output, options))
+	return slog.New(queuedHandler{slog.NewJSONHandler(queue, options), queue})
 }
 
 // escapeControls is needed because JSON lets C1 and bidirectional controls through, and logs are read on terminals.

@@ -10,9 +10,9 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"mqgateway/internal/wait"
-
 	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"mqgateway/internal/wait"
 )
 
 const (
@@ -20,30 +20,25 @@ const (
 	outsideGo = 20 << 20
 	// besidePending is the room for all but messages: connections, topics and garbage.
 	besidePending = 80 << 20
-	// memoryCheck is how long the collector may labour under a limit that has become too low.
+	// memoryCheck is how soon a limit that has become too low is raised.
 	memoryCheck = 250 * time.Millisecond
 	// resizeCheck is how soon a container that was resized in place is noticed.
 	resizeCheck = 15 * time.Second
 
-	// A process that allocates busyBytes between two checks lets leastGarbage gather. At Go's own pace
-	// its small heap would be collected dozens of times a second, with every connection's stack.
-	busyBytes    = 2 << 20
-	leastGarbage = 12 << 20
-	// Go treats any heap as at least smallestHeap, and collects when it has grown by usualPace percent.
-	smallestHeap = 4 << 20
-	usualPace    = 100
+	// gcPercent halves the collections under load. The heap is so small that Go's default collects dozens of times a second.
+	gcPercent = 200
 
 	// A process that holds more than smallProcess, and allocates less than quietBytes in quietTime,
-	// returns its spare memory. Left alone, Go would keep it for minutes.
+	// returns its spare memory to the system. Go would otherwise keep it for minutes.
 	smallProcess = 16 << 20
 	quietBytes   = 4 << 20
 	quietTime    = 10 * time.Second
 )
 
-// memoryUse is Go's own account, in bytes.
+// memoryUse is what the Go runtime reports, in bytes.
 type memoryUse struct {
-	// held is what the soft limit counts.
-	held int64
+	// limit is the soft limit, and held is what counts against it.
+	limit, held int64
 	// live is the heap that the last collection kept; fixed is stacks and the runtime's records.
 	live, fixed int64
 	// allocated is the sum of all allocations so far.
@@ -59,15 +54,23 @@ func readMemoryUse() memoryUse {
 		{Name: "/memory/classes/heap/objects:bytes"},
 		{Name: "/gc/heap/live:bytes"},
 		{Name: "/gc/heap/allocs:bytes"},
+		{Name: "/gc/gomemlimit:bytes"},
 	}
 	metrics.Read(samples)
 	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
 	held := value(0) - value(1)
-	return memoryUse{held: held, fixed: held - value(2) - value(3) - value(4), live: value(5), allocated: value(6)}
+	return memoryUse{limit: value(7), held: held, fixed: held - value(2) - value(3) - value(4), live: value(5), allocated: value(6)}
 }
 
-// A memoryKeeper keeps garbage from doubling the process under load, and shrinks it afterwards.
-type memoryKeeper struct {
+// memoryIsLow reports whether three quarters of the soft limit are in use, not counting garbage.
+func memoryIsLow() bool {
+	use := readMemoryUse()
+	return use.live+use.fixed > use.limit/4*3
+}
+
+// A memoryMonitor sets Go's soft limit, so that garbage cannot double the process under load,
+// and returns memory afterwards.
+type memoryMonitor struct {
 	maxPendingBytes int64
 	logger          *slog.Logger
 	containerLimit  memlimit.Provider
@@ -75,83 +78,68 @@ type memoryKeeper struct {
 	release         func()
 }
 
-func newMemoryKeeper(maxPendingBytes int64, logger *slog.Logger) *memoryKeeper {
-	return &memoryKeeper{
+func newMemoryMonitor(maxPendingBytes int64, logger *slog.Logger) *memoryMonitor {
+	return &memoryMonitor{
 		maxPendingBytes: maxPendingBytes, logger: logger,
 		containerLimit: memlimit.FromCgroup, use: readMemoryUse, release: debug.FreeOSMemory,
 	}
 }
 
-// run leaves the limit alone if GOMEMLIMIT is set, and the pace if GOGC is.
-func (k *memoryKeeper) run(ctx context.Context) {
-	limiting, pacing, pace := os.Getenv("GOMEMLIMIT") == "", os.Getenv("GOGC") == "", usualPace
-	if pacing {
-		defer debug.SetGCPercent(usualPace)
+// run leaves the last limit in force when it returns. GOMEMLIMIT and GOGC override what it sets.
+func (m *memoryMonitor) run(ctx context.Context) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
-	limit, ceiling := debug.SetMemoryLimit(-1), int64(math.MaxInt64)
-	defer debug.SetMemoryLimit(limit)
-
+	limiting, ceiling := os.Getenv("GOMEMLIMIT") == "", int64(math.MaxInt64)
 	var resizeAt time.Time
-	before := k.use()
+	before := m.use()
 	quietAt, allocated := time.Now().Add(quietTime), before.allocated
-	for following := limiting; ctx.Err() == nil; _ = wait.For(ctx, memoryCheck) {
-		now, use := time.Now(), k.use()
-		if following && !now.Before(resizeAt) {
-			ceiling, following = k.readCeiling(ceiling)
+	for inContainer := limiting; ctx.Err() == nil; _ = wait.For(ctx, memoryCheck) {
+		now, use := time.Now(), m.use()
+		if inContainer && !now.Before(resizeAt) {
+			ceiling, inContainer = m.readCeiling(ceiling)
 			resizeAt = now.Add(resizeCheck)
 		}
-		// Setting either stops the world, so it is done only for a change.
-		if wanted := paceFor(use, before); pacing && wanted != pace {
-			pace = wanted
-			debug.SetGCPercent(pace)
+		// One high reading does not raise the limit. Setting it stops the world, so only a change is set.
+		if wanted := min(m.softLimit(before), m.softLimit(use), ceiling); limiting && wanted != use.limit {
+			debug.SetMemoryLimit(wanted)
 		}
 		before = use
-		if wanted := min(k.softLimit(use), ceiling); limiting && wanted != limit {
-			limit = wanted
-			debug.SetMemoryLimit(limit)
-		}
 		if !now.Before(quietAt) {
 			if use.held > smallProcess && use.allocated-allocated < quietBytes {
-				k.release()
+				m.release()
 			}
 			quietAt, allocated = now.Add(quietTime), use.allocated
 		}
 	}
 }
 
-func paceFor(use, before memoryUse) int {
-	if use.allocated-before.allocated < busyBytes {
-		return usualPace
-	}
-	return usualPace * int(max(1, leastGarbage/max(use.live, smallestHeap)))
-}
-
-// softLimit yields to what is really in use, below which the collector would run without pause.
-func (k *memoryKeeper) softLimit(use memoryUse) int64 {
+// softLimit stays above what is really in use, because the collector would otherwise run without pause.
+func (m *memoryMonitor) softLimit(use memoryUse) int64 {
 	const step = 1 << 20
 	needed := (use.fixed + use.live + use.live/4) / step * step
-	return max(min(k.maxPendingBytes, math.MaxInt64-besidePending)+besidePending, needed)
+	return max(min(m.maxPendingBytes, math.MaxInt64-besidePending)+besidePending, needed)
 }
 
-// readCeiling returns the soft limit that makes the collector work harder before the kernel kills,
-// and whether it is worth asking again.
-func (k *memoryKeeper) readCeiling(known int64) (ceiling int64, again bool) {
-	limit, err := k.containerLimit()
+// readCeiling returns the highest soft limit that is safe in this container,
+// and whether it is worth reading again.
+func (m *memoryMonitor) readCeiling(known int64) (ceiling int64, again bool) {
+	limit, err := m.containerLimit()
 	switch {
 	case errors.Is(err, memlimit.ErrNoCgroup), errors.Is(err, memlimit.ErrCgroupsNotSupported):
 		return known, false
 	case errors.Is(err, memlimit.ErrNoLimit):
 		return math.MaxInt64, true
 	case err != nil:
-		k.logger.Warn("cannot read the container's memory limit; set GOMEMLIMIT instead", "error", err)
+		m.logger.Warn("cannot read the container's memory limit; set GOMEMLIMIT instead", "error", err)
 		return known, false
 	}
 	container := int64(min(limit, math.MaxInt64))
 	ceiling = max(container/10*9-outsideGo, container/2)
 	if ceiling != known {
-		k.logger.Info("following the container's memory limit", "container_bytes", container, "go_bytes", ceiling)
-		if k.maxPendingBytes > ceiling/2 {
-			k.logger.Warn("full queues may not fit into the container; raise its limit, or lower --max-pending-bytes", "at_most", ceiling/2)
+		m.logger.Info("following the container's memory limit", "container_bytes", container, "go_bytes", ceiling)
+		if m.maxPendingBytes > ceiling/2 {
+			m.logger.Warn("full queues may not fit into the container; raise its limit, or lower --max-pending-bytes", "at_most", ceiling/2)
 		}
 	}
 	return ceiling, true

@@ -16,21 +16,21 @@ import (
 
 const mib = 1 << 20
 
-// A machine is what a keeper with the default byte budget sees, and what it has done.
+// A machine is what a monitor with the default byte budget sees, and what it has done.
 type machine struct {
 	mu        sync.Mutex
 	container uint64
 	use       memoryUse
-	// busy adds to use.allocated at each look.
+	// busy adds to use.allocated at each reading.
 	busy     int64
 	releases int
 	log      strings.Builder
 }
 
-func startKeeper(t *testing.T) *machine {
+func startMonitor(t *testing.T) *machine {
 	m := &machine{}
-	keeper := newMemoryKeeper(64*mib, slog.New(slog.NewTextHandler(&m.log, nil)))
-	keeper.containerLimit = func() (uint64, error) {
+	monitor := newMemoryMonitor(64*mib, slog.New(slog.NewTextHandler(&m.log, nil)))
+	monitor.containerLimit = func() (uint64, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.container == 0 {
@@ -38,19 +38,20 @@ func startKeeper(t *testing.T) *machine {
 		}
 		return m.container, nil
 	}
-	keeper.use = func() memoryUse {
+	monitor.use = func() memoryUse {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.use.allocated += m.busy
+		m.use.limit = debug.SetMemoryLimit(-1)
 		return m.use
 	}
-	keeper.release = func() {
+	monitor.release = func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.releases++
 		m.use.held = m.use.live
 	}
-	go keeper.run(t.Context())
+	go monitor.run(t.Context())
 	return m
 }
 
@@ -66,8 +67,9 @@ func TestSoftMemoryLimit(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(math.MaxInt64))
 	for _, variable := range []string{"", "1GiB"} {
 		t.Setenv("GOMEMLIMIT", variable)
+		debug.SetMemoryLimit(math.MaxInt64)
 		synctest.Test(t, func(t *testing.T) {
-			m := startKeeper(t)
+			m := startMonitor(t)
 			for _, step := range []struct {
 				name       string
 				container  uint64
@@ -95,17 +97,15 @@ func TestSoftMemoryLimit(t *testing.T) {
 	}
 }
 
-func TestOnlyASmallBusyHeapIsCollectedLessOften(t *testing.T) {
+func TestGOGCOverridesTheCollectorsSetting(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(100))
-	for variable, paces := range map[string][]int{"": {300, 200, 100, 100}, "100": {100, 100, 100, 100}} {
+	for variable, want := range map[string]int{"": 200, "100": 100} {
 		t.Setenv("GOGC", variable)
 		synctest.Test(t, func(t *testing.T) {
-			m := startKeeper(t)
-			for i, live := range []int64{mib, 6 * mib, 100 * mib, 0} {
-				m.aMinuteAfter(func() { m.use.live, m.busy = live, 3*live })
-				if got := debug.SetGCPercent(paces[i]); got != paces[i] {
-					t.Errorf("GOGC=%q and %d bytes live gave %d, want %d", variable, live, got, paces[i])
-				}
+			startMonitor(t)
+			synctest.Wait()
+			if got := debug.SetGCPercent(100); got != want {
+				t.Errorf("GOGC=%q gave %d, want %d", variable, got, want)
 			}
 		})
 	}
@@ -113,7 +113,7 @@ func TestOnlyASmallBusyHeapIsCollectedLessOften(t *testing.T) {
 
 func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := startKeeper(t)
+		m := startMonitor(t)
 		for _, step := range []struct {
 			name       string
 			held, busy int64
@@ -133,6 +133,6 @@ func TestMemoryUseSeesWhatIsLive(t *testing.T) {
 	use := readMemoryUse()
 	runtime.KeepAlive(kept)
 	if use.live < 8*mib || use.allocated < use.live || use.fixed <= 0 || use.held < use.fixed+8*mib {
-		t.Errorf("with 8 MiB kept, the account is %+v", use)
+		t.Errorf("with 8 MiB kept, the runtime reports %+v", use)
 	}
 }

@@ -15,14 +15,13 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		defer cancel()
 		g.warnIf(tracing.Close(ctx), "exporting the last spans")
 	})
-	var connections connectionCount
 	public, err := handlers.New(handlers.Config{
 		Pool:           g.pool,
 		Publisher:      g.publisher,
 		Routes:         g.routes,
 		Ready:          g.ready,
 		Drained:        g.drained,
-		Connections:    connections.now,
+		Connections:    func() int { return int(g.connections.open.Load()) },
 		OpenAPI:        mqgateway.OpenAPI(),
 		ValidateTopic:  g.validateTopic,
 		CheckMessage:   g.checker.Check,
@@ -37,12 +36,11 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		return err
 	}
 	g.server = newServer(public, g.Logger)
-	g.server.ConnState = connections.follow
 	if g.opsListener == nil {
 		return nil
 	}
 
-	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, Version: g.Version}
+	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, LogDropped: g.log.dropped.Load, Version: g.Version}
 	if g.redis != nil {
 		sources.RedisUp = g.redis.Up
 	}

@@ -16,8 +16,8 @@ import (
 	"unicode/utf8"
 )
 
-// A check returns the usable part of a variable's value, spelt as the SDK expects, and why it left out the rest.
-// Its error quotes only words and numbers: URLs, headers and keys may hold secrets.
+// A check returns the usable part of a variable's value, spelt as the SDK expects. Its error says why the rest
+// is unusable, and quotes only words and numbers, because URLs, headers and keys may hold secrets.
 type check func(value string) (usable string, err error)
 
 func overridden(string) (string, error)  { return "", nil }
@@ -50,10 +50,10 @@ func listOf(words ...string) check {
 	}
 }
 
-func integer(least, most int) check {
+func integer(lowest, highest int) check {
 	return func(value string) (string, error) {
-		if n, err := strconv.Atoi(value); err != nil || n < least || n > most {
-			return "", fmt.Errorf("%q is not a whole number from %d to %d", value, least, most)
+		if n, err := strconv.Atoi(value); err != nil || n < lowest || n > highest {
+			return "", fmt.Errorf("%q is not a whole number from %d to %d", value, lowest, highest)
 		}
 		return value, nil
 	}
@@ -114,10 +114,10 @@ func validMetadata(name, value string) bool {
 	return madeOf(name, "-._") && (binary || !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }))
 }
 
-// madeOf reports whether a name has only ASCII letters, digits and the given signs.
-func madeOf(name, signs string) bool {
+// madeOf reports whether a name has only ASCII letters, digits and the given symbols.
+func madeOf(name, symbols string) bool {
 	return !strings.ContainsFunc(name, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(signs, r)
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(symbols, r)
 	})
 }
 
@@ -141,7 +141,7 @@ func grpcEndpoint(value string) (string, error) {
 		return value, nil
 	}
 	if _, _, err := net.SplitHostPort(value); !strings.Contains(value, "/") && (err == nil || madeOf(value, "-._")) {
-		value = "//" + value // The SDK reads every endpoint as a URL, and 10.0.0.1:4317 is none.
+		value = "//" + value // The SDK reads every endpoint as a URL, and 10.0.0.1:4317 is not one.
 	}
 	return httpEndpoint(value)
 }
@@ -157,7 +157,7 @@ func certificateFile(path string) (string, error) {
 	return path, nil
 }
 
-// keyPair checks the two variables together, and returns a check that serves for both.
+// keyPair checks the two variables together, and returns one check for both.
 func keyPair(certificate, key string) check {
 	certificateFile, keyFile := strings.TrimSpace(os.Getenv(certificate)), strings.TrimSpace(os.Getenv(key))
 	problem := fmt.Errorf("set both %s and %s", certificate, key)

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// durationBounds are those that the messaging conventions advise, and three for a broker nearby.
+// durationBounds are the buckets of OpenTelemetry's messaging conventions, plus three below 5 ms for a nearby broker.
 var durationBounds = [...]time.Duration{
 	500 * time.Microsecond, time.Millisecond, 2500 * time.Microsecond,
 	5 * time.Millisecond, 10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond, 75 * time.Millisecond,
@@ -15,10 +15,10 @@ var durationBounds = [...]time.Duration{
 	time.Second, 2500 * time.Millisecond, 5 * time.Second, 7500 * time.Millisecond, 10 * time.Second,
 }
 
-// A histogram costs two atomic additions. The SDK has no observable one.
+// A histogram costs two atomic additions. The SDK has no histogram that is read only at a scrape.
 type histogram struct {
 	buckets [len(durationBounds) + 1]atomic.Uint64
-	// micros lasts for 500,000 years of waiting, where nanoseconds could overflow in days.
+	// micros is the sum of all durations. In nanoseconds it could overflow within days.
 	micros atomic.Uint64
 }
 

@@ -16,9 +16,9 @@ import (
 type instruments struct {
 	MetricsConfig
 
-	messages, lookups, cutovers, lost metric.Int64ObservableCounter
-	pending, pendingBytes, redisUp    metric.Int64ObservableGauge
-	oldestPending, routeAge           metric.Float64ObservableGauge
+	messages, lookups, cutovers, lost, logDropped metric.Int64ObservableCounter
+	pending, pendingBytes, redisUp                metric.Int64ObservableGauge
+	oldestPending, routeAge                       metric.Float64ObservableGauge
 }
 
 func registerInstruments(meter metric.Meter, config MetricsConfig) error {
@@ -45,8 +45,9 @@ func registerInstruments(meter metric.Meter, config MetricsConfig) error {
 		lookups:       counter("gateway.route.lookups", "Route look-ups by the source that answered."),
 		cutovers:      counter("gateway.cutovers", "Changes of the layout that keys hash over."),
 		lost:          counter("gateway.queued.lost", "Messages that were answered 202, and then failed or stayed unknown."),
+		logDropped:    counter("gateway.log.dropped", "Log lines that were dropped because the log could not be written."),
 		pending:       gauge("gateway.pending.messages", "{message}", "Messages admitted and still without a result."),
-		pendingBytes:  gauge("gateway.pending", "By", "Bytes held by pending messages and by bodies being read."),
+		pendingBytes:  gauge("gateway.pending", "By", "Bytes held by pending messages and by requests in progress."),
 		redisUp:       gauge("gateway.redis.up", "", "1 while the gateway's scripts can write to Redis, else 0."),
 		oldestPending: seconds("gateway.oldest_pending", "Age of the oldest pending message."),
 		routeAge:      seconds("gateway.route.age", "Time since a NameServer last confirmed the route."),
@@ -68,6 +69,7 @@ func (in *instruments) observe(_ context.Context, observer metric.Observer) erro
 		observer.ObserveInt64(in.lookups, int64(lookups[origin]),
 			metric.WithAttributes(attribute.String("source", string(origin))))
 	}
+	observer.ObserveInt64(in.logDropped, in.LogDropped())
 	if in.RedisUp != nil {
 		var up int64
 		if in.RedisUp() {

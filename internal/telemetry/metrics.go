@@ -18,15 +18,15 @@ import (
 	"mqgateway/routecache"
 )
 
-// Counters take the events of the send path. They cost an atomic addition, and nothing of the SDK.
+// Counters count the events of the send path. Each costs an atomic addition, and no call to the SDK.
 type Counters struct {
 	routes *routecache.Cache
 	labels topicLabels
-	// failedDurations maps error codes to *histogram. One for each topic too would be 20 series for each pair.
+	// failedDurations maps error codes to *histogram. It has no topic label, because each pair would add 20 series.
 	failedDurations sync.Map
 }
 
-// NewCounters asks routes which topics exist: only those get a label, so invented names take none.
+// NewCounters asks routes which topics exist. Only those get a label, so a mistyped name adds no series.
 func NewCounters(routes *routecache.Cache) *Counters {
 	return &Counters{routes: routes, labels: topicLabels{other: newTopicCounters(otherTopics)}}
 }
@@ -73,7 +73,7 @@ func (c *Counters) count(report producerpool.Report) (counters *topicCounters, f
 	return counters, first
 }
 
-// Problem keeps a failure's words for the status page, and counts the messages that it turned away before admission.
+// Problem keeps a failure's detail for the status page, and counts the messages that were refused before admission.
 func (c *Counters) Problem(topic, code, detail string, refused int) {
 	counters := c.of(topic)
 	if refused > 0 {
@@ -111,7 +111,9 @@ type MetricsConfig struct {
 	Pool     *producerpool.Pool
 	// RedisUp is nil without Redis, which leaves gateway_redis_up out.
 	RedisUp func() bool
-	Version string
+	// LogDropped counts the log lines that could not be written.
+	LogDropped func() int64
+	Version    string
 }
 
 // Metrics serves /metrics.
@@ -128,7 +130,7 @@ func NewMetrics(ctx context.Context, config MetricsConfig) (*Metrics, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the Prometheus exporter: %w", err)
 	}
-	// The labels are bounded here, so the SDK's own limit would only merge series that belong apart.
+	// The labels are bounded here, so the SDK's own limit would only merge different series.
 	provider := sdkmetric.NewMeterProvider(
 		sdkmetric.WithReader(exporter), sdkmetric.WithResource(service), sdkmetric.WithCardinalityLimit(0))
 	err = errors.Join(

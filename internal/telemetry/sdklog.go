@@ -22,7 +22,7 @@ func logSDK(logger *slog.Logger) {
 	}
 	failed, warned := limited("OpenTelemetry failed"), limited("OpenTelemetry warns")
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { failed(err.Error()) }))
-	const warnings = 1 // the SDK's verbosity for them
+	const warnings = 1 // the SDK's verbosity level for warnings
 	otel.SetLogger(funcr.New(func(_, text string) { warned(text) }, funcr.Options{Verbosity: warnings, LogInfoLevel: new("")}))
 }
 

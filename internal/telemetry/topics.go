@@ -88,7 +88,7 @@ func (l *topicLabels) claim(topic string) *topicCounters {
 	return counters
 }
 
-// reclaim frees the labels of topics that are out of use, once there are none left to give.
+// reclaim frees the labels of topics that are no longer used, but only when all labels are taken.
 func (l *topicLabels) reclaim(inUse func(topic string) bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -4,6 +4,8 @@ package telemetry
 
 import (
 	"context"
+	"io"
+	"log"
 	"log/slog"
 	"os"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc/grpclog"
 )
 
 // Tracing exports spans, if the standard OTEL_* variables ask for that.
@@ -61,6 +64,8 @@ func tracesWanted() bool {
 
 func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	if exporterOption("PROTOCOL") == "grpc" {
+		// gRPC would write its errors straight to stderr, and wait there. The log package does not wait.
+		grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, log.Writer()))
 		return otlptracegrpc.New(ctx)
 	}
 	return otlptracehttp.New(ctx) // It chooses protobuf or JSON by the same variables.

@@ -16,7 +16,7 @@ const (
 )
 
 // CleanVariables removes unsupported and malformed OTEL_* values from the environment, and returns a warning for each.
-// A pod shares these variables, so none may stop the gateway.
+// These variables are often set for a whole pod, so a bad one must not stop the gateway.
 //
 // It changes the environment because the SDK reads that by itself, and would fail on some bad values
 // and silently use others. Call it before NewTracing and NewMetrics.

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestARefusalClosesItsConnectionOnlyInACrowd(t *testing.T) {
+func TestARefusalClosesItsConnectionOnlyWhenManyAreOpen(t *testing.T) {
 	gateway, cluster := serve(t, "--max-pending=1", "--drain-timeout=1ms")
 	expect(t, gateway.publish("orders", "partition=0"), "200 OK")
 	cluster.Broker("broker-a").Freeze()
@@ -22,14 +22,14 @@ func TestARefusalClosesItsConnectionOnlyInACrowd(t *testing.T) {
 	kept, closed := fmt.Sprint(http.StatusTooManyRequests, " closes: false"), fmt.Sprint(http.StatusTooManyRequests, " closes: true")
 	expect(t, refusal(), kept)
 
-	var crowd []net.Conn
+	var others []net.Conn
 	for range 1024 {
 		idle, err := net.Dial("tcp", gateway.listen)
 		must(t, err)
-		crowd = append(crowd, idle)
+		others = append(others, idle)
 	}
 	await(t, closed, refusal)
-	for _, idle := range crowd {
+	for _, idle := range others {
 		idle.Close()
 	}
 	await(t, kept, refusal)

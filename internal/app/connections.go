@@ -1,0 +1,172 @@
+package app
+
+import (
+	"container/list"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// connectionBytes is about what net/http holds for any connection: a stack and buffers.
+	connectionBytes = 32 << 10
+	// headerGrowth is how many bytes net/http holds for each byte of a header of tiny fields.
+	headerGrowth = 20
+	// maxIdleBytes is what idle connections may hold while memory is low.
+	maxIdleBytes = 16 << 20
+	// largeIdleBytes is the estimate for a connection with about 5 kB of header.
+	largeIdleBytes = 128 << 10
+	// minIdleTime is the time that a new connection gets to send its request, and a reply to leave its buffer.
+	minIdleTime = 100 * time.Millisecond
+)
+
+// connections tracks the connections of both listeners. When file descriptors or memory run low, it closes
+// those that have been idle for longest. A connection is idle until a whole request header has arrived.
+type connections struct {
+	memoryIsLow func() bool
+	open        atomic.Int64
+
+	mu        sync.Mutex
+	all       list.List // of *connection, by lastUsed, oldest first
+	idleBytes int       // the sum of their idleBytes
+	checkedAt time.Time // when memoryIsLow was last called
+}
+
+type connection struct {
+	net.Conn
+	listener *limitedListener
+
+	// These need connections.mu.
+	element  *list.Element // nil once closed
+	lastUsed time.Time
+	busy     bool
+	// header counts the bytes read while idle. net/http keeps parts of the largest one, such as its request line.
+	header, largestHeader int
+}
+
+// idleBytes estimates the memory that --max-pending-bytes does not count. That includes all requests to the ops listener.
+func (c *connection) idleBytes() int {
+	if c.element == nil || c.busy && !c.listener.ops {
+		return 0
+	}
+	return connectionBytes + c.largestHeader + headerGrowth*c.header
+}
+
+func (c *connection) isUnused() bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime }
+
+func (c *connection) Read(buffer []byte) (int, error) {
+	n, err := c.Conn.Read(buffer)
+	if n > 0 {
+		c.listener.update(c, func() {
+			if !c.busy {
+				c.header += n
+			}
+		})
+	}
+	return n, err
+}
+
+// CloseWrite lets net/http deliver a reply to a caller that is still uploading.
+func (c *connection) CloseWrite() error {
+	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
+}
+
+// onState is an http.Server's ConnState.
+func (t *connections) onState(conn net.Conn, state http.ConnState) {
+	if encrypted, ok := conn.(*tls.Conn); ok {
+		conn = encrypted.NetConn()
+	}
+	c := conn.(*connection)
+	t.update(c, func() {
+		switch state {
+		case http.StateNew:
+			c.element = t.all.PushBack(c)
+			t.open.Add(1)
+		case http.StateActive:
+			c.busy = true
+		case http.StateIdle:
+			c.busy, c.header, c.largestHeader = false, 0, max(c.header, c.largestHeader)
+		case http.StateClosed, http.StateHijacked:
+			t.remove(c)
+		}
+	})
+}
+
+// update changes a connection and marks it as just used. If memory is low, it then closes idle ones.
+func (t *connections) update(c *connection, change func()) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.idleBytes -= c.idleBytes()
+	change()
+	t.idleBytes += c.idleBytes()
+	if c.lastUsed = now; c.element != nil {
+		t.all.MoveToBack(c.element)
+	}
+	tooMuch := func() bool { return t.idleBytes > maxIdleBytes }
+	if tooMuch() && now.Sub(t.checkedAt) > time.Millisecond {
+		if t.checkedAt = now; t.memoryIsLow() {
+			// Small, recent requests such as probes go last.
+			t.closeOldest(tooMuch, func(c *connection) bool { return c.isUnused() || c.idleBytes() > largeIdleBytes })
+			t.closeOldest(tooMuch, func(c *connection) bool { return c.idleBytes() > 0 })
+		}
+	}
+}
+
+// closeOldest closes connections for as long as needed. It needs mu.
+func (t *connections) closeOldest(needed func() bool, allowed func(*connection) bool) {
+	for next := t.all.Front(); next != nil && needed(); {
+		c := next.Value.(*connection)
+		next = next.Next()
+		// Unread bytes on a silent connection are a request that net/http has not seen yet.
+		if allowed(c) && (c.header > 0 || !hasUnreadBytes(c.Conn)) {
+			t.idleBytes -= c.idleBytes()
+			t.remove(c)
+			_ = c.Close() // It fails only if net/http has just closed it too.
+		}
+	}
+}
+
+func (t *connections) remove(c *connection) {
+	if c.element != nil {
+		t.all.Remove(c.element)
+		t.open.Add(-1)
+		c.element = nil
+	}
+}
+
+// A limitedListener accepts a connection only while fewer than limit are open, on both listeners together.
+type limitedListener struct {
+	net.Listener
+	*connections
+	limit  int
+	ops    bool
+	closed atomic.Bool
+}
+
+func (l *limitedListener) Accept() (net.Conn, error) {
+	for !l.makeRoom() && !l.closed.Load() {
+		time.Sleep(minIdleTime / 10) // New callers wait in the kernel's backlog.
+	}
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &connection{Conn: conn, listener: l}, nil
+}
+
+func (l *limitedListener) makeRoom() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	full := func() bool { return l.all.Len() >= l.limit }
+	l.closeOldest(full, (*connection).isUnused)
+	return !full()
+}
+
+func (l *limitedListener) Close() error {
+	l.closed.Store(true)
+	return l.Listener.Close()
+}
