@@ -17,9 +17,9 @@ const (
 	headerGrowth = 20
 	// maxIdleBytes is what idle connections may hold while memory is low.
 	maxIdleBytes = 16 << 20
-	// largeIdleBytes is the estimate for a connection with about 5 kB of header.
-	largeIdleBytes = 128 << 10
-	// minIdleTime is the time that a new connection gets to send its request, and a reply to leave its buffer.
+	// largeIdleBytes is the estimate for a connection with about 24 kB of header.
+	largeIdleBytes = 512 << 10
+	// minIdleTime lets a new connection send its request before it is closed for its file descriptor.
 	minIdleTime = 100 * time.Millisecond
 )
 
@@ -54,8 +54,6 @@ func (c *connection) idleBytes() int {
 	}
 	return connectionBytes + c.largestHeader + headerGrowth*c.header
 }
-
-func (c *connection) isUnused() bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime }
 
 func (c *connection) Read(buffer []byte) (int, error) {
 	n, err := c.Conn.Read(buffer)
@@ -109,9 +107,9 @@ func (t *connections) update(c *connection, change func()) {
 	tooMuch := func() bool { return t.idleBytes > maxIdleBytes }
 	if tooMuch() && now.Sub(t.checkedAt) > time.Millisecond {
 		if t.checkedAt = now; t.memoryIsLow() {
-			// Small, recent requests such as probes go last.
-			t.closeOldest(tooMuch, func(c *connection) bool { return c.isUnused() || c.idleBytes() > largeIdleBytes })
-			t.closeOldest(tooMuch, func(c *connection) bool { return c.idleBytes() > 0 })
+			// Large headers go first, so that a flood of them closes no probe.
+			t.closeOldest(tooMuch, func(old *connection) bool { return old != c && old.idleBytes() > largeIdleBytes })
+			t.closeOldest(tooMuch, func(old *connection) bool { return old.idleBytes() > 0 })
 		}
 	}
 }
@@ -162,7 +160,7 @@ func (l *limitedListener) makeRoom() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	full := func() bool { return l.all.Len() >= l.limit }
-	l.closeOldest(full, (*connection).isUnused)
+	l.closeOldest(full, func(c *connection) bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime })
 	return !full()
 }
 
