@@ -7,22 +7,21 @@ import (
 	"mqgateway/routecache"
 )
 
-// A Backend speaks to one kind of broker. It judges each attempt; the pool does the retrying.
+// A Backend talks to one kind of broker. It reports the outcome of each attempt, and the pool does the retrying.
 type Backend interface {
 	// Encode checks a message against the broker's rules and gives it an id. It does no I/O.
 	// A refusal is an *Error.
 	Encode(topic string, m *Message, settings *TopicConfig) (Encoded, error)
 	// Connect returns a Sender that can write to the broker at once. It is called before every
-	// attempt, so it shares connections, which stay its own to close, and
-	// it gives up by itself after a few seconds.
-	// No message is at stake until it has returned, which keeps "not stored" exact.
+	// attempt, so it should reuse connections, and the Backend closes them. It must give up after a
+	// few seconds. Nothing is sent until it has returned, so its failure is surely "not stored".
 	Connect(ctx context.Context, broker routecache.Broker) (Sender, error)
 }
 
 // A Sender writes to one broker.
 type Sender interface {
 	// Send makes one attempt to store the whole batch, in order. It returns on a reply, a lost
-	// connection, a long silence or the end of ctx, and keeps nothing of the batch afterwards.
+	// connection, a time-out or the end of ctx, and keeps no reference to the batch.
 	Send(ctx context.Context, b *Batch) Verdict
 }
 
@@ -37,7 +36,7 @@ type Encoded struct {
 	Class int
 	// Alone is set if the message can share a batch with no other.
 	Alone bool
-	// Kind names what a broker checks only when it is sent one message. A kind goes singly until the
+	// Kind names what a broker checks only when it is sent one message. A kind is sent singly until the
 	// broker has stored one, and again after each refresh of the route. Zero means no such check.
 	Kind int
 }
@@ -45,7 +44,7 @@ type Encoded struct {
 // A Batch is the messages of one attempt.
 type Batch struct {
 	Topic string
-	// Broker has Template set only if this attempt may make the topic.
+	// Broker has Template set only if this attempt may create the topic.
 	Broker routecache.Broker
 	Queue  int
 	// Layout is the version that the keyed messages were routed by.
@@ -68,7 +67,7 @@ type Verdict struct {
 
 	// Err is required, unless the Outcome is Stored.
 	Err *Error
-	// Retry says what may mend a NotStored attempt.
+	// Retry says how a NotStored attempt may be tried again.
 	Retry Retry
 	// StaleRoute is set if the attempt suggests that the route has changed.
 	StaleRoute bool

@@ -2,7 +2,7 @@ package producerpool
 
 import "time"
 
-// A Message is one payload and its metadata. It serves for one send: once it has been prepared,
+// A Message is one payload and its metadata. It is for one send only: once it has been prepared,
 // neither it nor anything that it points to may be changed, until it is Stored or NotStored.
 type Message struct {
 	Payload []byte
@@ -50,7 +50,7 @@ func (m *Message) Keyed() bool { return m.Key != "" || m.HasPartition }
 type Request struct {
 	Topic    string
 	Messages []Message
-	// Deadline ends the messages' life, queueing included. Zero means the topic's SendTimeout from now.
+	// Deadline is when the pool gives up on the messages, even queued ones. Zero means the topic's SendTimeout from now.
 	Deadline time.Time
 	// Queued makes Publish return once the messages are admitted.
 	Queued bool

@@ -53,7 +53,7 @@ func TestDoctorPassesAndLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func TestDoctorNamesEachFaultAndItsMend(t *testing.T) {
+func TestDoctorNamesEachFaultAndItsFix(t *testing.T) {
 	type cluster = *embedded.Cluster
 	refuse := func(code int, remark string) func(cluster) {
 		return func(c cluster) {
@@ -66,7 +66,7 @@ func TestDoctorNamesEachFaultAndItsMend(t *testing.T) {
 	for _, tc := range []struct {
 		name       string
 		fault      func(cluster)
-		line, mend string
+		line, hint string
 	}{
 		{"a NameServer is down", func(c cluster) { c.NameServers()[1].Stop() }, "nameserver", "--nameserver"},
 		{"a NameServer is frozen", func(c cluster) { c.NameServers()[1].Freeze() }, "nameserver", "no reply within 2s"},
@@ -85,7 +85,7 @@ func TestDoctorNamesEachFaultAndItsMend(t *testing.T) {
 			c := embedded.ForTest(t, embedded.Config{NameServers: 2})
 			c.CreateTopic("orders", 4)
 			tc.fault(c)
-			printed := expectExit(t, 1, doctorLine(c, "orders"), "FAIL  "+tc.line, tc.mend, "1 check failed")
+			printed := expectExit(t, 1, doctorLine(c, "orders"), "FAIL  "+tc.line, tc.hint, "1 check failed")
 			if strings.Contains(printed, "\x1b") || strings.Contains(printed, "\nok:") {
 				t.Errorf("a server's text reached the terminal: %q", printed)
 			}
@@ -122,7 +122,7 @@ func TestDoctorAndTailThroughAProxy(t *testing.T) {
 	expectExit(t, 1, []string{"find", proxy, "orders", "--id=A"}, "cannot look messages up")
 }
 
-func TestDoctorAcceptsTheMendForAnAddress(t *testing.T) {
+func TestDoctorAcceptsTheFixForAnAddress(t *testing.T) {
 	cluster := embedded.ForTest(t, embedded.Config{})
 	closed, broker := cluster.Broker("broker-b"), cluster.Broker("broker-a")
 	closed.Stop()
@@ -159,7 +159,7 @@ func TestWrongBrokerAccessSettings(t *testing.T) {
 	t.Setenv("GATEWAY_ACCESS_KEY", "key")
 	t.Setenv("GATEWAY_SECRET_KEY", "key")
 	if printed := expectExit(t, 0, doctorLine(cluster), "the access key is accepted"); strings.Contains(printed, "warn") {
-		t.Errorf("the variables are taken for strays:\n%s", printed)
+		t.Errorf("the variables are reported as unknown:\n%s", printed)
 	}
 	t.Setenv("GATEWAY_SECRET_KEY_FILE", key)
 	expectExit(t, 1, doctorLine(cluster), "and so is GATEWAY_SECRET_KEY; keep one")

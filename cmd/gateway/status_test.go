@@ -33,7 +33,7 @@ func TestStatusSaysWhyTheGatewayIsNotReady(t *testing.T) {
 	expect(t, gateway.get(gateway.ops+"/status.json"), `"unready":"NameServer `+address, `"state":"not answering"`, `"topics":[]`)
 }
 
-func TestStatusIsBoundedAndKeepsTroubleInSight(t *testing.T) {
+func TestStatusIsBoundedAndShowsProblemsFirst(t *testing.T) {
 	t.Parallel()
 	gateway, cluster := serve(t)
 	cluster.CreateTopic("wide", 512)
@@ -54,7 +54,7 @@ func TestStatusIsBoundedAndKeepsTroubleInSight(t *testing.T) {
 	}
 }
 
-func TestASkippedMessageKeepsItsWordsOnTheStatusPage(t *testing.T) {
+func TestASkippedMessageKeepsItsErrorOnTheStatusPage(t *testing.T) {
 	t.Parallel()
 	gateway, _ := serve(t)
 	expect(t, gateway.call(http.MethodPost, gateway.listen+"/v1/topics/orders/batch?on_invalid=skip", `{"messages":[{"text":"a"},{"txet":"b"}]}`), "200 OK")

@@ -201,7 +201,7 @@ func TestTailReportsWhatItCannotDecode(t *testing.T) {
 	}
 	damaged := wire.AppendRecord(nil, &wire.Record{Body: []byte("payload")})
 	for cause, stored := range map[string][]byte{
-		"decompressing": wire.AppendRecord(nil, &wire.Record{SysFlag: wire.SysFlagZlib, Body: []byte("rubbish")}),
+		"decompressing": wire.AppendRecord(nil, &wire.Record{SysFlag: wire.SysFlagZlib, Body: []byte("not zlib")}),
 		"too large":     wire.AppendRecord(nil, &wire.Record{SysFlag: wire.SysFlagZstd, Body: bomb}),
 		"checksum":      bytes.Replace(damaged, []byte("pay"), []byte("PAY"), 1),
 	} {

@@ -109,7 +109,7 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// A storePrinter stands between the brokers and the terminal, so that a slow one delays no send.
+// A storePrinter queues lines for the terminal, so that a slow terminal delays no send.
 type storePrinter struct {
 	lines   chan string
 	omitted atomic.Int64

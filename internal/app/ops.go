@@ -18,12 +18,12 @@ func (g *gateway) opsHandler(ctx context.Context, counters *telemetry.Counters, 
 		stop()
 		sampling.Wait()
 	})
-	sources := ops.Sources{
-		Version: g.Version, Fleet: g.Settings.Fleet(), Ready: g.ready,
+	config := ops.Config{
+		Public: public, Metrics: metrics, Version: g.Version, Fleet: g.Settings.Fleet(), Ready: g.ready,
 		Counters: counters, Pool: g.pool, Routes: g.routes, Client: g.client,
 	}
 	if g.redis != nil {
-		sources.RedisAddress, sources.Redis = g.Settings.Redis.String(), g.redis
+		config.RedisAddress, config.Redis = g.Settings.Redis.String(), g.redis
 	}
-	return ops.New(ops.Config{Public: public, Metrics: metrics, Status: sources})
+	return ops.New(config)
 }

@@ -83,7 +83,7 @@ func (g *gateway) openPool(ctx context.Context, counters *telemetry.Counters) (e
 	return nil
 }
 
-func (g *gateway) openPublisher(counters *telemetry.Counters) (err error) {
+func (g *gateway) openPublisher(counters *telemetry.Counters) error {
 	keys := idempotency.Config{
 		Next:     g.pool,
 		Pool:     g.pool,
@@ -97,9 +97,7 @@ func (g *gateway) openPublisher(counters *telemetry.Counters) (err error) {
 	if g.redis != nil {
 		keys.Redis = g.redis.Client()
 	}
-	if g.publisher, err = idempotency.New(keys); err != nil {
-		return err
-	}
+	g.publisher = idempotency.New(keys)
 	g.onClose(g.publisher.Close)
 	return nil
 }

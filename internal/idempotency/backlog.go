@@ -8,34 +8,36 @@ import (
 )
 
 const (
+	sweepEvery   = time.Minute
 	backlogPause = 250 * time.Millisecond
-	// lastWrite is how long a closing Publisher goes on writing its backlog.
-	lastWrite = 2 * time.Second
+	// lastFlushTimeout is how long Close goes on writing the backlog.
+	lastFlushTimeout = 2 * time.Second
 )
 
-// writeBacklog gives Redis the results that it has missed, until the context ends.
-func (p *Publisher) writeBacklog(ctx context.Context) {
-	for {
+// maintain forgets expired keys, and gives Redis the results that it has missed.
+func (p *Publisher) maintain() {
+	sweeps := time.NewTicker(sweepEvery)
+	defer sweeps.Stop()
+	for p.running.Err() == nil {
 		select {
-		case <-ctx.Done():
-			return
+		case <-p.running.Done():
+		case <-sweeps.C:
+			p.memory.sweep()
 		case <-p.memory.backlogged:
-		}
-		for p.flush(ctx) > 0 {
-			if wait.For(ctx, backlogPause) != nil {
-				return
+			if p.flush(p.running) > 0 && wait.For(p.running, backlogPause) == nil {
+				p.memory.signalBacklog()
 			}
 		}
 	}
 }
 
-// flush writes until Redis takes no more, and returns the number of results that are left.
+// flush writes the backlog until it is empty or Redis fails, and returns the number of results that are left.
 func (p *Publisher) flush(ctx context.Context) int {
-	// While Redis is away, each try costs only a small part.
-	for size := minPart; ; size = maxConvoy {
+	// The first part is small, so that each try is cheap while Redis is down.
+	for size := minPart; ; size = maxBatchSize {
 		entries, commands := p.memory.nextUnwritten(size), []*command(nil)
 		for _, e := range entries {
-			// No absent_since: the brokers' denials may predate another sidecar's attempt.
+			// absent_since is left out: another sidecar may have sent the message since the brokers were asked.
 			lifetime := max(time.Until(e.expires), time.Millisecond)
 			commands = append(commands, p.fleet.command(p.fleet.releasing, *e.lease, &claim{id: e.id, record: e.record}, lifetime, 0))
 		}
@@ -53,7 +55,7 @@ func (p *Publisher) flush(ctx context.Context) int {
 }
 
 // nextUnwritten returns up to n entries of the backlog. They move to its end, so that a key which
-// Redis refuses holds up no other. A key in use is passed over, since its result is about to change.
+// Redis refuses does not block the others. A key in use is skipped, because its result is about to change.
 func (m *memory) nextUnwritten(n int) (entries []*entry) {
 	now := time.Now()
 	m.mu.Lock()
@@ -70,7 +72,7 @@ func (m *memory) nextUnwritten(n int) (entries []*entry) {
 	return entries
 }
 
-// markWritten returns the length of the backlog without these entries.
+// markWritten removes the entries from the backlog, and returns how many are left.
 func (m *memory) markWritten(entries []*entry) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -81,6 +83,13 @@ func (m *memory) markWritten(entries []*entry) int {
 		m.leaveBacklog(e)
 	}
 	return m.backlog.Len()
+}
+
+func (m *memory) signalBacklog() {
+	select {
+	case m.backlogged <- struct{}{}:
+	default:
+	}
 }
 
 func (m *memory) leaveBacklog(e *entry) {

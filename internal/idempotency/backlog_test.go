@@ -22,23 +22,23 @@ func TestResultsAreWrittenWhenRedisIsBack(t *testing.T) {
 		r.Redis.Freeze()
 		want(t, <-refused, "not_stored:broker_rejected")
 		want(t, send(r.one, msg("stored")), "stored")
-		r.doubt(embedded.StoreThenHangUp(), msg("doubt"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("unknown"))
 		r.Pass(time.Minute)
 		r.thaw()
 
 		if left := r.Redis.TTL(redisKey(r.idOf(msg("stored")))); left < 8*time.Minute || left > 9*time.Minute {
 			t.Errorf("the key lasts %v more, which is not the rest of its window", left)
 		}
-		want(t, send(r.two, msg("stored"), msg("doubt"), altered("refused")), "replayed replayed stored")
-		r.wantStored("stored doubt altered")
+		want(t, send(r.two, msg("stored"), msg("unknown"), altered("refused")), "replayed replayed stored")
+		r.wantStored("stored unknown altered")
 	})
 }
 
-func TestALateResultSpoilsNoNewerOne(t *testing.T) {
+func TestALateResultDoesNotReplaceANewerOne(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.Redis.Freeze()
 		want(t, send(r.one, msg("twice"), msg("reused")), "stored stored")
-		r.doubt(embedded.HangUp(), msg("settled"))
+		r.endUnknown(embedded.HangUp(), msg("settled"))
 		r.Redis.Thaw() // A new sidecar gets there before the first one's next probe.
 		other := r.Sidecar(simtest.Options{})
 		newer := want(t, send(other, msg("twice"), msg("settled")), "stored stored")
@@ -53,13 +53,13 @@ func TestALateResultSpoilsNoNewerOne(t *testing.T) {
 	})
 }
 
-func TestALateDoubtKeepsAnotherClaimFromFreeingTheKey(t *testing.T) {
+func TestALateUnknownResultKeepsAnotherClaimFromFreeingTheKey(t *testing.T) {
 	// After 6 min, a look-up that goes by the other claim's start would miss the message.
 	for _, outage := range []time.Duration{0, 6 * time.Minute} {
 		for outcome, fault := range map[string]embedded.Action{"not_stored:broker_rejected": rejection(), "unknown:outcome_unknown": embedded.HangUp()} {
 			run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 				r.Redis.Freeze()
-				r.doubt(embedded.StoreThenHangUp(), msg("x"))
+				r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
 				r.Pass(outage)
 				r.Redis.Thaw()
 				r.nextSend(fault.After(2 * time.Second))

@@ -11,13 +11,13 @@ import (
 	"mqgateway/producerpool"
 )
 
-// A request that waits for another's claim looks again after a pause that doubles between these.
+// A request that waits for a busy key polls it. The pause doubles from firstPause to lastPause.
 const (
 	firstPause = 2 * time.Millisecond
 	lastPause  = 200 * time.Millisecond
 )
 
-// A call is one request with keys. It takes one round, unless a key is busy.
+// A call is one request with idempotency keys. It takes one round, or more if another request has one of its keys.
 type call struct {
 	*Publisher
 	request *producerpool.Request
@@ -31,7 +31,7 @@ type call struct {
 	broken map[orderKey]bool
 	// failures are the results that the pool has not reported.
 	failures []producerpool.Result
-	// admitted is set once the pool has taken a part, and handedOver if it owes the call's final results.
+	// admitted is set once the pool has accepted some messages, and handedOver if the pool will call request.Settled.
 	admitted, handedOver bool
 }
 
@@ -42,9 +42,9 @@ type item struct {
 	sum string
 	// claim is this round's, or nil.
 	claim *claim
-	// contended marks the first busy item of its ordering key: those after it need not ask yet.
+	// contended marks the first busy item of its ordering key. Later items need not claim their keys yet.
 	contended bool
-	// unsure is why the brokers could not tell whether an earlier attempt was stored.
+	// unsure says why it is still unknown whether an earlier attempt was stored.
 	unsure error
 	done   bool
 }
@@ -105,7 +105,7 @@ func (p *Publisher) newCall(request *producerpool.Request) (*call, error) {
 func (c *call) run(ctx context.Context) ([]producerpool.Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.patience, cancel)()
+	defer context.AfterFunc(c.running, cancel)()
 	for pause := firstPause; len(c.waiting) > 0; {
 		before := len(c.waiting)
 		if err := c.round(ctx, ctx.Err() != nil || !time.Now().Before(c.lease.deadline)); err != nil {
@@ -142,7 +142,7 @@ func shareResults(results []producerpool.Result, repeats map[int]int) {
 func (c *call) round(ctx context.Context, last bool) error {
 	c.lease.owner = rand.Text()
 	ready, unused := c.holdBack(c.claimKeys(c.likelyBrokers(ctx), last), last)
-	// Another request may need these before it can finish what this one waits for.
+	// Holding these could deadlock with the request that this one waits for.
 	c.release(c.lease, heldClaims(unused))
 
 	c.lookUp(ctx, ready)
@@ -165,7 +165,7 @@ func (c *call) round(ctx context.Context, last bool) error {
 	return err
 }
 
-// likelyBrokers go into the claims: if this process dies, nothing else tells the fleet where a message may be.
+// likelyBrokers are saved in the claims, so that other sidecars know where to look if this process dies.
 func (c *call) likelyBrokers(ctx context.Context) []string {
 	if c.fleet == nil {
 		return nil
@@ -174,7 +174,7 @@ func (c *call) likelyBrokers(ctx context.Context) []string {
 	if snapshot == nil {
 		ctx, cancel := context.WithTimeout(ctx, time.Until(c.lease.deadline)/2)
 		defer cancel()
-		snapshot, _ = c.config.Routes.Get(ctx, c.lease.topic) // A replay needs no route, and a send meets the error again.
+		snapshot, _ = c.config.Routes.Get(ctx, c.lease.topic) // A replay needs no route, and a send gets the same error later.
 	}
 	return brokersOf(snapshot)
 }
@@ -201,7 +201,7 @@ func (c *call) claimKeys(brokers []string, last bool) (asked []*item) {
 	return asked
 }
 
-// holdBack sets apart the items whose key is busy, and those that must not overtake them.
+// holdBack returns as unused the items whose key is busy, and the later ones with the same ordering key.
 func (c *call) holdBack(asked []*item, last bool) (ready, unused []*item) {
 	behind := map[orderKey]bool{}
 	for _, it := range asked {
@@ -230,23 +230,23 @@ func heldClaims(items []*item) (claims []*claim) {
 func (c *call) decide(it *item) (producerpool.Result, bool) {
 	held := it.claim
 	switch {
-	case held != nil && held.unasked:
-		return producerpool.Result{Outcome: producerpool.Unknown, Err: undecided(errUnasked)}, true
+	case held != nil && held.timedOut:
+		return producerpool.Result{Outcome: producerpool.Unknown, Err: undecided(errRedisTimeout)}, true
 	case held != nil && held.busy:
 		return producerpool.Result{Outcome: producerpool.Unknown, Err: inProgress()}, true
 	case held != nil && held.record.Sum != it.sum:
-		return mismatch(held.record.Doubted), true
+		return mismatch(held.record.MaybeStored), true
 	case held != nil && held.record.Stored != nil:
 		return held.record.Stored.replay(), true
 	case it.unsure != nil && c.config.Pool.Settings(c.lease.topic).OnUnknown != producerpool.OnUnknownResend:
 		return producerpool.Result{Outcome: producerpool.Unknown, Err: undecided(it.unsure)}, true
 	case marked(c.broken, it.message):
-		return keepDoubt(producerpool.Result{Outcome: producerpool.NotStored, Err: predecessorFailed()}, it.doubted()), true
+		return keepUnknown(producerpool.Result{Outcome: producerpool.NotStored, Err: predecessorFailed()}, it.maybeStored()), true
 	}
 	return producerpool.Result{}, false
 }
 
-func (it *item) doubted() bool { return it.claim != nil && it.claim.record.Doubted }
+func (it *item) maybeStored() bool { return it.claim != nil && it.claim.record.MaybeStored }
 
 func (c *call) answer(it *item, result producerpool.Result, reported bool) {
 	result.ID = it.message.ID()

@@ -18,26 +18,26 @@ import (
 // claimGrace is the time after a request's deadline in which it must have recorded its results.
 const claimGrace = 2 * time.Second
 
-// fleet is this process's way to the keys in Redis. Where Redis fails, a claim stays as the
-// process's own memory left it.
+// fleet reads and writes the keys in Redis. If Redis fails, only this process's memory decides a claim.
 type fleet struct {
 	redis               redis.UniversalClient
 	name                string
 	claiming, releasing *redis.Script
-	// Results have their own queue, so that they do not wait for the claims of later requests.
-	claims, results        *queue
-	logger                 *slog.Logger
-	failureLog, rubbishLog rate.Sometimes
+	batcher             *redisBatcher
+	// Large requests take separate turns for results, so that those do not wait for the claims of later requests.
+	claimTurns, resultTurns chan struct{}
+	logger                  *slog.Logger
+	failureLog, corruptLog  rate.Sometimes
 }
 
 func newFleet(client redis.UniversalClient, name string, logger *slog.Logger) *fleet {
 	f := &fleet{
 		redis: client, name: name, logger: logger,
 		claiming: redis.NewScript(claimScript), releasing: redis.NewScript(releaseScript),
-		failureLog: rate.Sometimes{Interval: 10 * time.Second}, rubbishLog: rate.Sometimes{Interval: time.Second},
+		failureLog: rate.Sometimes{Interval: 10 * time.Second}, corruptLog: rate.Sometimes{Interval: time.Second},
+		claimTurns: make(chan struct{}, largeAtOnce), resultTurns: make(chan struct{}, largeAtOnce),
 	}
-	convoys := newConvoys(f.send)
-	f.claims, f.results = newQueue(convoys), newQueue(convoys)
+	f.batcher = newRedisBatcher(f.send)
 	return f
 }
 
@@ -52,7 +52,7 @@ type command struct {
 	lost bool
 	// bulk is set if the request has many commands.
 	bulk bool
-	// deadline is the last moment at which it may be sent; sent says that it was.
+	// deadline is the last moment at which it may be sent.
 	deadline time.Time
 	sent     bool
 }
@@ -62,7 +62,7 @@ func (f *fleet) command(script *redis.Script, l lease, c *claim, lifetime time.D
 	switch {
 	case c.record.Stored != nil:
 		state = stateStored
-	case c.record.Doubted:
+	case c.record.MaybeStored:
 		state = stateUnknown
 	}
 	text, err := json.Marshal(&c.record)
@@ -75,7 +75,7 @@ func (f *fleet) command(script *redis.Script, l lease, c *claim, lifetime time.D
 	}
 }
 
-// claim asks for keys that this process holds already.
+// claim claims in Redis the keys that were already claimed in memory.
 func (f *fleet) claim(l lease, claims []*claim) {
 	term := max(time.Until(l.deadline), 0) + claimGrace
 	commands := make([]*command, len(claims))
@@ -84,11 +84,12 @@ func (f *fleet) claim(l lease, claims []*claim) {
 	}
 	// The second pass replaces the records that the first could not read.
 	for range 2 {
-		for _, cmd := range f.claims.run(commands, l.deadline) {
-			cmd.claim.busy, cmd.claim.unasked = true, true
-		}
-		var spoilt []*command
+		f.batcher.run(commands, l.deadline, f.claimTurns)
+		var corrupt []*command
 		for _, cmd := range commands {
+			if !cmd.sent {
+				cmd.claim.busy, cmd.claim.timedOut = true, true
+			}
 			if cmd.claim.claimed = cmd.reply != nil || cmd.lost; len(cmd.reply) != 4 {
 				continue
 			}
@@ -96,16 +97,16 @@ func (f *fleet) claim(l lease, claims []*claim) {
 			text, _ := cmd.reply[1].(string)
 			number, _ := cmd.reply[2].(int64)
 			if err := cmd.claim.adopt(state, text, number); err != nil {
-				f.rubbish(cmd.key, err.Error())
+				f.logCorrupt(cmd.key, err.Error())
 				cmd.args, cmd.reply = append(cmd.args, text), nil
-				spoilt = append(spoilt, cmd)
+				corrupt = append(corrupt, cmd)
 			}
 		}
-		commands = spoilt
+		commands = corrupt
 	}
 }
 
-// adopt takes over claimScript's answer.
+// adopt copies claimScript's answer into the claim.
 func (c *claim) adopt(state, text string, number int64) error {
 	if state == stateNew {
 		return nil
@@ -122,24 +123,24 @@ func (c *claim) adopt(state, text string, number int64) error {
 		c.busy = true
 		return nil
 	case stateStored:
-		r.Doubted = r.Doubted || c.record.Doubted
+		r.MaybeStored = r.MaybeStored || c.record.MaybeStored
 		c.shared, c.remaining = true, time.Duration(max(number, 1))*time.Millisecond
 	default:
-		r.Doubted, r.absentSince = true, number
+		r.MaybeStored, r.absentSince = true, number
 		if own := &c.record; own.Sum == r.Sum {
-			if r.Since = min(r.Since, own.Since); own.Doubted {
+			if r.Since = min(r.Since, own.Since); own.MaybeStored {
 				r.Delay, r.Brokers = max(r.Delay, own.Delay), union(r.Brokers, own.Brokers)
 			}
 		}
 		if c.unshared {
-			r.absentSince = 0 // The brokers' denials may predate an attempt that Redis never heard of.
+			r.absentSince = 0 // Redis missed an attempt, which may be newer than the brokers' answers.
 		}
 	}
 	c.record = r
 	return nil
 }
 
-// release also writes what could not be claimed, in case Redis has come back.
+// release also writes the keys that could not be claimed in Redis, in case it is up again.
 func (f *fleet) release(l lease, claims []*claim) {
 	var commands []*command
 	for _, c := range claims {
@@ -152,7 +153,7 @@ func (f *fleet) release(l lease, claims []*claim) {
 
 // write runs releases, and marks the claims that Redis took. The rest are left to the backlog.
 func (f *fleet) write(commands []*command, deadline time.Time) {
-	f.results.run(commands, deadline)
+	f.batcher.run(commands, deadline, f.resultTurns)
 	for _, cmd := range commands {
 		cmd.claim.shared = cmd.reply != nil
 	}
@@ -167,8 +168,8 @@ func (f *fleet) send(commands []*command) {
 
 type evaluator func(*redis.Script, context.Context, redis.Scripter, []string, ...any) *redis.Cmd
 
-// pipeline returns the commands that were answered with NOSCRIPT. No caller's context reaches it,
-// because a claim that is cut short would stand in the way of the retry. The client bounds the wait.
+// pipeline returns the commands that were answered with NOSCRIPT. It takes no context,
+// because a half-finished claim would block the caller's retry. The Redis client bounds the wait.
 func (f *fleet) pipeline(evaluate evaluator, commands []*command) (unknown []*command) {
 	ctx, pipe := context.Background(), f.redis.Pipeline()
 	if slices.ContainsFunc(commands, func(cmd *command) bool { return cmd.bulk }) {
@@ -189,7 +190,7 @@ func (f *fleet) pipeline(evaluate evaluator, commands []*command) (unknown []*co
 			cmd.lost = !redisconn.IsReply(err) && !errors.Is(err, redisconn.ErrDown)
 			f.failed(err)
 		case len(reply) > 0 && reply[len(reply)-1] != "":
-			f.rubbish(cmd.key, fmt.Sprint(reply[len(reply)-1]))
+			f.logCorrupt(cmd.key, fmt.Sprint(reply[len(reply)-1]))
 		}
 	}
 	return unknown
@@ -203,6 +204,6 @@ func (f *fleet) failed(err error) {
 	}
 }
 
-func (f *fleet) rubbish(key, cause string) {
-	f.rubbishLog.Do(func() { f.logger.Warn("replacing rubbish in Redis", "key", key, "error", cause) })
+func (f *fleet) logCorrupt(key, cause string) {
+	f.corruptLog.Do(func() { f.logger.Warn("replacing corrupt data in Redis", "key", key, "error", cause) })
 }

@@ -20,7 +20,7 @@ func FuzzRecord(f *testing.F) {
 	f.Add(uint8(1), `{"sum":"`+sum+`","delay":9223372036854775807}`, int64(0))
 	f.Fuzz(func(t *testing.T, choice uint8, text string, number int64) {
 		state := states[int(choice)%len(states)]
-		own := claim{record: record{Sum: sum, Since: 1000, Delay: 10, Doubted: true, Brokers: []string{"own"}}}
+		own := claim{record: record{Sum: sum, Since: 1000, Delay: 10, MaybeStored: true, Brokers: []string{"own"}}}
 		c := own
 		if err := c.adopt(state, text, number); err != nil || state == stateBusy {
 			if own.busy = err == nil; !reflect.DeepEqual(c, own) {
@@ -28,8 +28,8 @@ func FuzzRecord(f *testing.F) {
 			}
 			return
 		}
-		if !c.record.Doubted || (c.record.Stored != nil) != (state == stateStored) {
-			t.Fatalf("the state %s and a doubt gave %+v", state, c.record)
+		if !c.record.MaybeStored || (c.record.Stored != nil) != (state == stateStored) {
+			t.Fatalf("the state %s after an unknown attempt gave %+v", state, c.record)
 		}
 		if c.record.lifetime(time.Minute) < time.Minute || state == stateStored && c.remaining <= 0 {
 			t.Fatalf("%+v would be forgotten early", c)

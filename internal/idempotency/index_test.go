@@ -18,10 +18,10 @@ func withSettings(t *testing.T, settings map[string]string, test func(*rig)) {
 
 func TestTheRocksDBIndexFindsAnIDAndGetsTimeToCatchUp(t *testing.T) {
 	withSettings(t, map[string]string{wire.SettingIndexRocksDB: "true", wire.SettingIndexFileRead: "false"}, func(r *rig) {
-		r.doubt(embedded.StoreThenHangUp(), msg("x"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
 		want(r.t, send(r.two, msg("x")), "replayed")
 
-		r.doubt(embedded.HangUp(), msg("y"))
+		r.endUnknown(embedded.HangUp(), msg("y"))
 		wantUnsure(r.t, send(r.two, msg("y")), "indexing")
 		r.Pass(100 * time.Second)
 		want(r.t, send(r.two, msg("y")), "stored")
@@ -29,10 +29,10 @@ func TestTheRocksDBIndexFindsAnIDAndGetsTimeToCatchUp(t *testing.T) {
 	})
 }
 
-func TestABrokerWithoutAnIndexCannotDenyAMessage(t *testing.T) {
+func TestABrokerWithoutAnIndexCannotRuleAMessageOut(t *testing.T) {
 	for _, setting := range []string{wire.SettingIndex, wire.SettingIndexFileRead, wire.SettingIndexFileWrite} {
 		withSettings(t, map[string]string{setting: "false"}, func(r *rig) {
-			r.doubt(embedded.HangUp(), msg("x"))
+			r.endUnknown(embedded.HangUp(), msg("x"))
 			wantUnsure(r.t, send(r.two, msg("x")), setting)
 		})
 	}
@@ -42,7 +42,7 @@ func TestADelayLevelIsAwaitedForAsLongAsTheBrokerHoldsIt(t *testing.T) {
 	withSettings(t, map[string]string{wire.SettingDelayLevels: "1m"}, func(r *rig) {
 		delayed := msg("x")
 		delayed.DelayLevel = 1
-		r.doubt(embedded.StoreThenHangUp(), delayed)
+		r.endUnknown(embedded.StoreThenHangUp(), delayed)
 		wantUnsure(r.t, send(r.two, delayed), "only once it is due")
 		r.Pass(time.Minute)
 		want(r.t, send(r.two, delayed), "replayed")

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// settleTime is how long all brokers must go on denying a message before it is sent again. One
-	// that has just woken may answer a query before it reads the send, and indexes later still.
+	// settleTime is how long a message must be absent at all brokers before it is sent again. A broker
+	// that was frozen may answer a query before it reads the send, and it indexes the message later still.
 	settleTime = 2 * time.Second
 	// deliveryLag is added for a delayed message, which a broker moves to its topic a little late.
 	deliveryLag = 5 * time.Second
@@ -29,19 +29,19 @@ const (
 	queriesPerBroker = 8
 )
 
-// lookUp asks the brokers about the items whose earlier attempt is in doubt. Each ends with a
-// receipt, with a reason to be unsure, or with neither: then it is not there.
+// lookUp asks the brokers about the items whose earlier attempt may have been stored. An item that is found
+// gets a receipt. One that cannot be ruled out gets unsure. One with neither was not stored.
 func (c *call) lookUp(ctx context.Context, items []*item) {
 	var open []*item
 	for _, it := range items {
-		if held := it.claim; it.doubted() && !held.busy && held.record.Stored == nil && held.record.Sum == it.sum {
+		if held := it.claim; it.maybeStored() && !held.busy && held.record.Stored == nil && held.record.Sum == it.sum {
 			open, it.unsure = append(open, it), errNoFinder
 		}
 	}
 	if len(open) == 0 || c.config.Finder == nil {
 		return
 	}
-	// A silent broker must leave time for whatever is sent regardless.
+	// Even if a broker does not answer, time must be left for the messages that are sent anyway.
 	left := time.Until(c.lease.deadline)
 	limit := time.Now().Add(left * 9 / 10)
 	if len(open) < len(c.waiting) || c.config.Pool.Settings(c.lease.topic).OnUnknown == producerpool.OnUnknownResend {
@@ -57,11 +57,11 @@ func (c *call) lookUp(ctx context.Context, items []*item) {
 	}
 }
 
-// ask puts each id to each broker once, and returns the items that are worth asking about again.
+// ask asks each broker once for each id, and returns the items that are worth asking about again.
 func (c *call) ask(ctx context.Context, items []*item, limit time.Time) (open []*item) {
 	began := time.Now()
-	onWire := c.config.Pool.InFlightIDs(c.lease.topic)
-	slices.Sort(onWire)
+	inFlight := c.config.Pool.InFlightIDs(c.lease.topic)
+	slices.Sort(inFlight)
 	snapshot, err := c.config.Routes.Get(ctx, c.lease.topic)
 	if err == nil {
 		err = c.query(ctx, snapshot, items)
@@ -82,7 +82,7 @@ func (c *call) ask(ctx context.Context, items []*item, limit time.Time) (open []
 			r.absentSince = 0
 			continue
 		}
-		if _, flying := slices.BinarySearch(onWire, it.claim.id); flying {
+		if _, isInFlight := slices.BinarySearch(inFlight, it.claim.id); isInFlight {
 			it.unsure, r.absentSince = errors.New("a broker has yet to answer that attempt"), 0
 			open = append(open, it)
 			continue
@@ -92,7 +92,7 @@ func (c *call) ask(ctx context.Context, items []*item, limit time.Time) (open []
 		}
 		sureAt := time.UnixMilli(r.absentSince).Add(settleTime + indexLag)
 		if r.Delay > 0 {
-			r.Delay = max(r.Delay, c.delayOf(it.message)) // The brokers may have told their delay levels only now.
+			r.Delay = max(r.Delay, c.delayOf(it.message)) // The brokers may have reported their delay levels only now.
 			sureAt = sureAt.Add(time.Duration(r.Delay)*time.Millisecond + deliveryLag)
 		}
 		if began.Before(sureAt) {
@@ -145,7 +145,7 @@ func (c *call) queryBroker(ctx context.Context, broker routecache.Broker, items 
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			// The key's use in an earlier window has the same id, and must not be taken for this one.
+			// A message sent with this key in an earlier window has the same id, and must not match.
 			since := time.UnixMilli(it.claim.record.Since).Add(-min(clockSlack, c.lease.window/2))
 			matches, err := c.config.Finder.Find(ctx, broker, backend.Query{Topic: backend.Topic{Name: c.lease.topic}, Key: it.claim.id, ByID: true, Since: since})
 			for i := range matches {
@@ -175,7 +175,7 @@ func missingBroker(snapshot *routecache.Snapshot, reached []string) error {
 	return nil
 }
 
-// brokersOf names the brokers that have or had a partition, those that are away included.
+// brokersOf names the brokers that have or had a partition, including those that are down.
 func brokersOf(snapshot *routecache.Snapshot) (names []string) {
 	if snapshot == nil {
 		return nil

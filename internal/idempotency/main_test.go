@@ -129,8 +129,8 @@ func (r *rig) nextSend(action embedded.Action) {
 	r.a.Intercept(wire.RequestSend, embedded.Times(1, action))
 }
 
-// doubt has the first sidecar's attempt end unknown.
-func (r *rig) doubt(action embedded.Action, m message) {
+// endUnknown makes an attempt at the first sidecar that ends unknown.
+func (r *rig) endUnknown(action embedded.Action, m message) {
 	r.t.Helper()
 	r.nextSend(action)
 	want(r.t, r.one.Publish(within(time.Second, m)), "unknown:outcome_unknown")

@@ -11,10 +11,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-const sweepEvery = time.Minute
-
-// memory is this process's own knowledge of keys. It is written whether or not Redis is, so that
-// an outage finds it full.
+// memory holds the keys that this process has seen. It is also written while Redis works, so that
+// it has the recent keys when Redis fails.
 type memory struct {
 	limit   int
 	logger  *slog.Logger
@@ -23,17 +21,14 @@ type memory struct {
 	backlogged chan struct{}
 
 	mu sync.Mutex
-	// held are the keys of requests under way, which the pool's byte budget bounds.
+	// held are the keys of running requests, which the pool's byte budget bounds.
 	held    map[string]struct{}
 	entries map[string]*list.Element
-	// Each list has the oldest entry first. They are apart so that traffic never pushes a doubt out.
+	// Each list has the oldest entry first. They are separate, so that stored keys never evict an unknown one.
 	// A freed key is kept only until Redis has dropped its claim.
-	stored, doubted, freed list.List
+	stored, maybeStored, freed list.List
 	// backlog has the entries that Redis has yet to get, oldest first.
 	backlog list.List
-	// sweeper is set while anything is remembered.
-	sweeper *time.Timer
-	closed  bool
 }
 
 type entry struct {
@@ -41,7 +36,7 @@ type entry struct {
 	record  record
 	expires time.Time
 	shared  bool
-	// unwritten is the entry's place in the backlog, and lease that of the request that made it; or nil.
+	// unwritten is the entry's place in the backlog, and lease is that of its request. Both may be nil.
 	unwritten *list.Element
 	lease     *lease
 }
@@ -55,7 +50,7 @@ func newMemory(limit int, logger *slog.Logger) *memory {
 
 func entryOf(element *list.Element) *entry { return element.Value.(*entry) }
 
-// claim gives c the key's record, and the key too unless it is busy or stored.
+// claim copies the key's record into c. It also reserves the key, unless that is busy or stored.
 func (m *memory) claim(c *claim, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -91,13 +86,7 @@ func (m *memory) release(l lease, claims []*claim) {
 		m.remember(e, now)
 	}
 	if kept != nil {
-		select {
-		case m.backlogged <- struct{}{}:
-		default:
-		}
-	}
-	if m.sweeper == nil && !m.closed && len(m.entries) > 0 {
-		m.sweeper = time.AfterFunc(sweepEvery, m.sweep)
+		m.signalBacklog()
 	}
 }
 
@@ -115,7 +104,7 @@ func (m *memory) remember(e *entry, now time.Time) {
 	if !oldest.shared && !oldest.record.free() && now.Before(oldest.expires) {
 		m.warning.Do(func() {
 			m.logger.Warn("forgetting idempotency keys before their window ends, so a repeat of one is stored again; "+
-				"set --redis, or mend it if it is down", "limit", m.limit)
+				"set --redis, or bring it back if it is down", "limit", m.limit)
 		})
 	}
 }
@@ -124,8 +113,8 @@ func (m *memory) listOf(e *entry) *list.List {
 	switch {
 	case e.record.Stored != nil:
 		return &m.stored
-	case e.record.Doubted:
-		return &m.doubted
+	case e.record.MaybeStored:
+		return &m.maybeStored
 	}
 	return &m.freed
 }
@@ -146,22 +135,8 @@ func (m *memory) sweep() {
 			m.forget(element)
 		}
 	}
-	if len(m.entries) > 0 && !m.closed {
-		m.sweeper.Reset(sweepEvery)
-		return
-	}
-	// An emptied map keeps its size.
-	m.sweeper = nil
+	// A map keeps its memory when it is emptied.
 	if len(m.entries) == 0 && len(m.held) == 0 {
 		m.entries, m.held = map[string]*list.Element{}, map[string]struct{}{}
-	}
-}
-
-func (m *memory) close() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.closed = true
-	if m.sweeper != nil {
-		m.sweeper.Stop()
 	}
 }

@@ -6,13 +6,15 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/semaphore"
 
 	"mqgateway/internal/backend"
 	"mqgateway/producerpool"
@@ -20,8 +22,10 @@ import (
 )
 
 const (
-	defaultWindow  = 10 * time.Minute
 	defaultMaxKeys = 50_000
+	// The results of queued requests are written to Redis in the background. That takes about
+	// 1 KiB for each key and goroutineKiB for each request, and at most backgroundKiB in all.
+	goroutineKiB, backgroundKiB = 8, 16 << 10
 )
 
 // A Stage is the next step on a message's way to the broker. A *producerpool.Pool is one.
@@ -29,7 +33,7 @@ type Stage interface {
 	Publish(ctx context.Context, request *producerpool.Request) ([]producerpool.Result, error)
 }
 
-// Config holds a Publisher's settings. Next, Pool and Routes are required.
+// Config holds a Publisher's settings. Finder, Redis and MaxKeys are optional.
 type Config struct {
 	// Next gets the messages that are not repeats.
 	Next Stage
@@ -42,98 +46,76 @@ type Config struct {
 	// bound its own waits, as the client of a redisconn.Conn does.
 	Redis redis.UniversalClient
 	Fleet string
-	// Window gives how long a topic's keys last. The default is 10 min.
+	// Window gives how long a topic's keys last.
 	Window func(topic string) time.Duration
-	// MaxKeys bounds the stored keys that this process remembers, and apart from them the
-	// unknown ones. The default is 50,000.
+	// MaxKeys bounds the stored keys that this process remembers. The same number of unknown
+	// keys is remembered separately. The default is 50,000.
 	MaxKeys int
-	// OnFailed hears of the failed results that the Pool has not reported. It must not block.
+	// OnFailed gets the failed results that the Pool has not reported. It must not block.
 	OnFailed func(producerpool.Report)
 	Logger   *slog.Logger
 }
 
-// A Publisher stands in front of a Pool. It is safe for concurrent use.
+// A Publisher is a Stage that passes each idempotency key on only once. It is safe for concurrent use.
 type Publisher struct {
 	config Config
 	memory *memory
 	fleet  *fleet // nil without Redis
-	// patience ends with CancelWaits.
-	patience    context.Context
-	hurry       context.CancelFunc
-	stopBacklog context.CancelFunc
 
-	mu        sync.Mutex
-	closed    bool
-	recording sync.WaitGroup
+	running    context.Context // ends with CancelWaits
+	stop       context.CancelFunc
+	maintainer sync.WaitGroup
+	background *semaphore.Weighted // in KiB
 }
 
-// New returns a Publisher, which holds nothing until it meets a key.
-func New(config Config) (*Publisher, error) {
-	if config.Next == nil || config.Pool == nil || config.Routes == nil {
-		return nil, errors.New("idempotency: Next, Pool and Routes are required")
+// New starts a Publisher.
+func New(config Config) *Publisher {
+	p := &Publisher{
+		config: config, memory: newMemory(cmp.Or(config.MaxKeys, defaultMaxKeys), config.Logger), background: semaphore.NewWeighted(backgroundKiB),
 	}
-	if config.Window == nil {
-		config.Window = func(string) time.Duration { return defaultWindow }
-	}
-	if config.MaxKeys <= 0 {
-		config.MaxKeys = defaultMaxKeys
-	}
-	if config.OnFailed == nil {
-		config.OnFailed = func(producerpool.Report) {}
-	}
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
-	p := &Publisher{config: config, memory: newMemory(config.MaxKeys, config.Logger)}
-	p.patience, p.hurry = context.WithCancel(context.Background())
 	if config.Redis != nil {
 		p.fleet = newFleet(config.Redis, config.Fleet, config.Logger)
 		p.memory.backlogged = make(chan struct{}, 1)
-		ctx, stop := context.WithCancel(context.Background())
-		p.stopBacklog = stop
-		p.recording.Go(func() { p.writeBacklog(ctx) })
 	}
-	return p, nil
+	p.running, p.stop = context.WithCancel(context.Background())
+	p.maintainer.Go(p.maintain)
+	return p
 }
 
-// CancelWaits ends the waits for other requests and for look-ups, now and from now on, so that their callers get a reply.
-func (p *Publisher) CancelWaits() { p.hurry() }
+// CancelWaits ends the present and all later waits for other requests and for look-ups, so that their
+// callers get a reply at shutdown.
+func (p *Publisher) CancelWaits() { p.stop() }
 
-// Publish is Pool.Publish, except that it does not send a repeat. It returns an error only if
-// nothing is known of any message but that this request did not send it.
+// Publish is Next.Publish, except that it does not send a repeat. An error means that this request
+// sent nothing, and that no earlier result is known for any of its messages.
 func (p *Publisher) Publish(ctx context.Context, request *producerpool.Request) ([]producerpool.Result, error) {
-	for i := range request.Messages {
-		if request.Messages[i].IdempotencyKey != "" {
-			c, err := p.newCall(request)
-			if err != nil {
-				return nil, err
-			}
-			return c.run(ctx)
-		}
+	if !slices.ContainsFunc(request.Messages, func(m producerpool.Message) bool { return m.IdempotencyKey != "" }) {
+		return p.config.Next.Publish(ctx, request)
 	}
-	return p.config.Next.Publish(ctx, request)
+	c, err := p.newCall(request)
+	if err != nil {
+		return nil, err
+	}
+	return c.run(ctx)
 }
 
 // Close waits until the results of queued requests are recorded, and tries the backlog once more.
-// Close the Pool before, and Redis after.
+// Call it once, after closing the Pool and before closing Redis.
 func (p *Publisher) Close() {
-	p.mu.Lock()
-	p.closed = true
-	p.mu.Unlock()
-	defer p.memory.close()
+	p.stop()
+	p.maintainer.Wait()
+	_ = p.background.Acquire(context.Background(), backgroundKiB) // It fails only if its context ends.
 	if p.fleet == nil {
 		return
 	}
-	p.stopBacklog()
-	p.recording.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), lastWrite)
+	ctx, cancel := context.WithTimeout(context.Background(), lastFlushTimeout)
 	defer cancel()
 	if left := p.flush(ctx); left > 0 {
 		p.config.Logger.Warn("stopping with results that Redis does not have, so a repeat of one may be stored again", "idempotency_keys", left)
 	}
 }
 
-// release records what the claims now say, and gives them up.
+// release records the claims' results, and gives their keys up.
 func (p *Publisher) release(l lease, claims []*claim) {
 	if p.fleet != nil {
 		p.fleet.release(l, claims)
@@ -141,13 +123,16 @@ func (p *Publisher) release(l lease, claims []*claim) {
 	p.memory.release(l, claims)
 }
 
-// releaseLater is release for a caller that must not block.
+// releaseLater is release for a caller that must not block. If too much is being written already,
+// Redis gets the results from the backlog.
 func (p *Publisher) releaseLater(l lease, claims []*claim) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed || p.fleet == nil {
+	cost := int64(goroutineKiB + len(claims))
+	if p.fleet == nil || !p.background.TryAcquire(cost) {
 		p.memory.release(l, claims)
 		return
 	}
-	p.recording.Go(func() { p.release(l, claims) })
+	go func() {
+		defer p.background.Release(cost)
+		p.release(l, claims)
+	}()
 }

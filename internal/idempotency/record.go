@@ -12,26 +12,26 @@ import (
 
 const (
 	sumBytes = 16
-	// maxDelayMillis is a year. Sidecars take a record with more for damaged.
+	// maxDelayMillis is a year. Sidecars treat a record with a longer delay as corrupt.
 	maxDelayMillis = 365 * 24 * 3600 * 1000
 )
 
 // A record is what is known of one key. Its JSON is shared between releases: a field may be
 // added, but none may change its meaning. Times are milliseconds.
 type record struct {
-	// Sum tells a repeat from another message under the same key.
+	// Sum is a hash of key and payload. It differs if the idempotency key is reused for another message.
 	Sum string `json:"sum"`
 	// Since is when the first attempt began.
 	Since int64 `json:"since"`
-	// Delay is the longest that a broker would hold back the copy of any attempt.
+	// Delay is the longest delay of any attempt.
 	Delay int64 `json:"delay,omitempty"`
-	// Doubted is set for good by an attempt whose outcome is unknown.
-	Doubted bool `json:"doubted,omitempty"`
+	// MaybeStored is set by an attempt whose outcome is unknown, and never cleared.
+	MaybeStored bool `json:"doubted,omitempty"`
 	// Brokers are those that such an attempt may have reached.
 	Brokers []string `json:"brokers,omitempty"`
 	Stored  *receipt `json:"stored,omitempty"`
 
-	// absentSince is when all brokers first denied the message, after the last attempt; or 0.
+	// absentSince is the first time after the last attempt at which no broker had the message, or 0.
 	absentSince int64
 }
 
@@ -65,9 +65,10 @@ func (r *receipt) replay() producerpool.Result {
 }
 
 // free reports whether nothing was or may have been stored under the key.
-func (r *record) free() bool { return r.Stored == nil && !r.Doubted }
+func (r *record) free() bool { return r.Stored == nil && !r.MaybeStored }
 
-// lifetime is how long the record is kept from now. A doubt outlasts the delay that hides its answer.
+// lifetime is how long the record is kept from now. An unknown one is kept longer by its delay,
+// because brokers do not show a delayed message until it is due.
 func (r *record) lifetime(window time.Duration) time.Duration {
 	if r.Stored != nil {
 		return window
@@ -97,22 +98,22 @@ func (c *call) delayOf(m *producerpool.Message) int64 {
 	return min((c.config.Finder.LongestDelay(m) + time.Millisecond - 1).Milliseconds(), maxDelayMillis)
 }
 
-// A lease names one request's turn with its keys.
+// A lease identifies the request that holds some keys, for one round.
 type lease struct {
 	topic, owner string
 	window       time.Duration
 	deadline     time.Time
 }
 
-// A claim is one request's try for one key. It holds nothing of the message, which it may outlive.
+// A claim is one request's try for one key. It may outlive the message, so it does not point to it.
 type claim struct {
-	// id is the message's, and so stands for topic and key.
+	// id is the message's id, which is derived from topic and key.
 	id string
 	// record is that of a first attempt, until an earlier one is found.
 	record record
-	// busy is set if another request has the key, or may have it: unasked says that the deadline
-	// passed in the queue for Redis.
-	busy, unasked bool
+	// busy is set if another request has the key. It is also set, with timedOut, if the deadline
+	// passed before Redis could be asked.
+	busy, timedOut bool
 	// claimed is set if Redis may hold this claim.
 	claimed bool
 	// held is set while this process reserves the key for the claim.

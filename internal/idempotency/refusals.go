@@ -7,8 +7,8 @@ import (
 )
 
 var (
-	errUnasked  = errors.New("too many keys were waiting for Redis, so this one could not be checked by the deadline")
-	errNoFinder = errors.New("this kind of broker cannot look messages up, so only --on-unknown=resend sends it again")
+	errRedisTimeout = errors.New("too many keys were waiting for Redis, so this one could not be checked by the deadline")
+	errNoFinder     = errors.New("this kind of broker cannot look messages up, so only --on-unknown=resend sends it again")
 )
 
 func inProgress() *producerpool.Error {
@@ -16,13 +16,13 @@ func inProgress() *producerpool.Error {
 		"idempotency key had no result by the deadline, so this one was not sent; retry with the same key"}
 }
 
-func mismatch(doubted bool) producerpool.Result {
+func mismatch(maybeStored bool) producerpool.Result {
 	result := producerpool.Result{Outcome: producerpool.NotStored, Err: &producerpool.Error{
 		Code: producerpool.CodeIdempotencyMismatch, Field: "idempotency_key",
 		Detail: "it was used for a message with another payload or key, so this one was not sent; " +
 			"repeat that message exactly, or give this one an idempotency key of its own",
 	}}
-	if doubted {
+	if maybeStored {
 		result.Outcome = producerpool.Unknown
 	}
 	return result
@@ -38,9 +38,9 @@ func undecided(cause error) *producerpool.Error {
 		"key may have been stored, and nothing was sent now: " + cause.Error() + "; retry with the same key"}
 }
 
-// keepDoubt keeps a key that was once unknown from being reported as not stored.
-func keepDoubt(result producerpool.Result, doubted bool) producerpool.Result {
-	if doubted && result.Outcome == producerpool.NotStored {
+// keepUnknown reports a failed resend as unknown, because the earlier attempt may have been stored.
+func keepUnknown(result producerpool.Result, maybeStored bool) producerpool.Result {
+	if maybeStored && result.Outcome == producerpool.NotStored {
 		result.Outcome, result.Err = producerpool.Unknown, undecided(result.Err)
 	}
 	return result

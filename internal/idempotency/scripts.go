@@ -1,6 +1,6 @@
 package idempotency
 
-// The states of a key in Redis. stateBusy is only ever an answer.
+// The states of a key in Redis. stateBusy is returned by a script, but never stored.
 const (
 	stateNew     = "new"
 	stateUnknown = "unknown"
@@ -8,8 +8,8 @@ const (
 	stateBusy    = "busy"
 )
 
-// Each script touches one key, so that Redis Cluster can run it, and may run twice, as a cluster
-// client's pipeline can make it. The arguments begin: owner, state, record, lifetime.
+// Each script touches one key, so that Redis Cluster can run it, and is safe to run twice,
+// which a cluster client's pipeline may do. The arguments begin: owner, state, record, lifetime.
 //
 // Redis checks maxmemory only at a script's first write, and lets DEL, HDEL and PEXPIRE pass. So
 // on every path that adds data, the first write is a SET or an HSET.
@@ -27,7 +27,7 @@ if kind ~= 'none' and not (record and (state == 'new' or state == 'unknown' or s
 end
 `
 
-// claimScript takes the key for ARGV[5] ms, unless it is stored or taken. A claim that ran out
+// claimScript takes the key for ARGV[5] ms, unless it is stored or taken. An expired claim
 // counts as an unknown attempt, which is reported even if Redis takes no writes. ARGV[6] is a
 // record that the caller found to be corrupt.
 const claimScript = scriptPrelude + `
@@ -55,9 +55,9 @@ return {state, record, tonumber(absent) or 0, removed}
 `
 
 // releaseScript records a result and ends the claim; ARGV[5] is absent_since. The result may come
-// late, after an outage. The first stored result stays, and an unknown one keeps anybody's claim
-// from freeing the key. The record of another message stays too, since that may have been stored.
-// Two doubts of one message are merged, and another's record never has its lifetime cut.
+// late, after an outage. The first stored result stays, and after an unknown one no claim
+// can free the key. The record of another message stays too, since that may have been stored.
+// Two unknown results of one message are merged. The lifetime of another owner's record is never shortened.
 const releaseScript = scriptPrelude + `
 local result, given = ARGV[2], ARGV[3]
 local function same() return string.match(record, '"sum":"(%x+)"') == string.match(given, '"sum":"(%x+)"') end

@@ -9,7 +9,7 @@ import (
 	"mqgateway/routecache"
 )
 
-// An attempt is the part of a call that one round gives to the pool. It holds nothing of the
+// An attempt is the part of a call that one round gives to the pool. It does not point to the
 // request, because a queued one's results arrive after Publish has returned.
 type attempt struct {
 	lease lease
@@ -19,25 +19,25 @@ type attempt struct {
 }
 
 type part struct {
-	index   int
-	claim   *claim
-	doubted bool
-	delay   int64
+	index       int
+	claim       *claim
+	maybeStored bool
+	delay       int64
 }
 
-// send returns an error only if the pool's refusal is all that there is to say of the whole request.
+// send returns an error only if the pool refused the whole request, and no message has an earlier result.
 func (c *call) send(ctx context.Context, items []*item) error {
 	a := &attempt{lease: c.lease, parts: make([]part, len(items)), before: c.config.Routes.Peek(c.lease.topic)}
-	anyDoubt := false
+	anyMaybeStored := false
 	for i, it := range items {
-		a.parts[i] = part{index: it.index, claim: it.claim, doubted: it.doubted(), delay: c.delayOf(it.message)}
-		anyDoubt = anyDoubt || it.doubted()
+		a.parts[i] = part{index: it.index, claim: it.claim, maybeStored: it.maybeStored(), delay: c.delayOf(it.message)}
+		anyMaybeStored = anyMaybeStored || it.maybeStored()
 	}
-	request := &producerpool.Request{
-		Topic: c.lease.topic, Messages: c.messagesOf(items), Deadline: c.lease.deadline,
-		Wait: c.request.Wait || c.admitted, Reservation: c.request.Reservation,
-		// Items that still wait must learn whether their predecessors were stored.
-		Queued: c.request.Queued && len(items) == len(c.waiting),
+	request := &producerpool.Request{Topic: c.lease.topic, Messages: c.messagesOf(items), Deadline: c.lease.deadline, Wait: c.request.Wait || c.admitted}
+	// Items that still wait must learn whether their predecessors were stored. They also need the
+	// reservation to go on covering them, and the pool would free it when this part is done.
+	if len(items) == len(c.waiting) {
+		request.Queued, request.Reservation = c.request.Queued, c.request.Reservation
 	}
 	if request.Queued {
 		request.Settled = c.settleLater(a)
@@ -51,11 +51,11 @@ func (c *call) send(ctx context.Context, items []*item) error {
 	if !c.handedOver {
 		c.release(a.lease, a.settle(results, c.config.Routes))
 	}
-	if err != nil && !anyDoubt && len(items)+len(c.repeats) == len(c.results) {
+	if err != nil && !anyMaybeStored && len(items)+len(c.repeats) == len(c.results) {
 		return err
 	}
 	for i, it := range items {
-		c.answer(it, keepDoubt(results[i], a.parts[i].doubted), err == nil)
+		c.answer(it, keepUnknown(results[i], a.parts[i].maybeStored), err == nil)
 	}
 	return nil
 }
@@ -71,7 +71,7 @@ func (c *call) messagesOf(items []*item) []producerpool.Message {
 	return messages
 }
 
-// settleLater returns the Settled of a call's last attempt.
+// settleLater returns the Settled callback for the last attempt of a queued call.
 func (c *call) settleLater(a *attempt) func([]producerpool.Result) {
 	a.lease.topic = strings.Clone(a.lease.topic) // It may be a slice of a request that is reused.
 	p, repeats, settled := c.Publisher, c.repeats, c.request.Settled
@@ -85,14 +85,14 @@ func (c *call) settleLater(a *attempt) func([]producerpool.Result) {
 			return
 		}
 		for i, part := range a.parts {
-			final[part.index] = keepDoubt(results[i], part.doubted)
+			final[part.index] = keepUnknown(results[i], part.maybeStored)
 		}
 		shareResults(final, repeats)
 		settled(final)
 	}
 }
 
-// settle enters the pool's final results in the claims, and returns those.
+// settle copies the pool's final results into the claims, and returns the claims.
 func (a *attempt) settle(results []producerpool.Result, routes *routecache.Cache) (claims []*claim) {
 	var reached []string
 	for i, part := range a.parts {
@@ -107,7 +107,7 @@ func (a *attempt) settle(results []producerpool.Result, routes *routecache.Cache
 			if reached == nil {
 				reached = union(brokersOf(a.before), brokersOf(routes.Peek(a.lease.topic)))
 			}
-			r.Doubted, r.absentSince = true, 0
+			r.MaybeStored, r.absentSince = true, 0
 			r.Delay, r.Brokers = max(r.Delay, part.delay), union(r.Brokers, reached)
 		}
 	}

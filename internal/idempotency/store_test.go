@@ -61,12 +61,12 @@ func TestWhileRedisIsDownEachSidecarRemembersItsOwn(t *testing.T) {
 		if took := time.Since(began); took > 250*time.Millisecond {
 			t.Errorf("the outage cost %v of fake time", took)
 		}
-		r.doubt(embedded.StoreThenHangUp(), msg("doubt"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("unknown"))
 		r.Redis.Thaw()
 		r.Pass(3 * time.Second)
-		want(t, send(r.one, msg("during"), msg("doubt")), "replayed replayed")
-		want(t, send(r.two, msg("before"), msg("doubt")), "replayed replayed")
-		r.wantStored("before during doubt")
+		want(t, send(r.one, msg("during"), msg("unknown")), "replayed replayed")
+		want(t, send(r.two, msg("before"), msg("unknown")), "replayed replayed")
+		r.wantStored("before during unknown")
 	})
 }
 
@@ -86,9 +86,9 @@ func TestAResultThatRedisMissedIsFoundAtTheBrokers(t *testing.T) {
 
 func TestAFullMemoryForgetsTheOldestStoredKey(t *testing.T) {
 	run(t, simtest.Options{NoRedis: true, Idempotency: func(c *idempotency.Config) { c.MaxKeys = 2 }}, func(t *testing.T, r *rig) {
-		r.doubt(embedded.StoreThenHangUp(), msg("doubt"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("unknown"))
 		want(t, send(r.one, msg("x"), msg("y"), msg("z")), "stored stored stored")
-		want(t, send(r.one, msg("doubt"), msg("x"), msg("y"), msg("z")), "replayed stored replayed replayed")
+		want(t, send(r.one, msg("unknown"), msg("x"), msg("y"), msg("z")), "replayed stored replayed replayed")
 		if !r.one.Logged("forgetting idempotency keys") {
 			t.Error("nothing was logged")
 		}
@@ -103,7 +103,7 @@ func (r *rig) idOf(m message) string {
 	return m.ID()
 }
 
-func TestRubbishInRedisIsLoggedAndReplaced(t *testing.T) {
+func TestCorruptDataInRedisIsLoggedAndReplaced(t *testing.T) {
 	for name, fields := range map[string][]string{
 		"a string":       nil,
 		"a foreign hash": {"color", "red"},
@@ -115,13 +115,13 @@ func TestRubbishInRedisIsLoggedAndReplaced(t *testing.T) {
 			key := redisKey(r.idOf(msg("x")))
 			if fields != nil {
 				r.Redis.HSet(key, fields...)
-			} else if err := r.Redis.Set(key, "rubbish"); err != nil {
+			} else if err := r.Redis.Set(key, "not a hash"); err != nil {
 				t.Fatal(err)
 			}
 			r.Redis.SetTTL(key, time.Hour)
 			want(t, send(r.one, msg("x")), "stored")
 			want(t, send(r.two, msg("x")), "replayed")
-			if !r.one.Logged("rubbish", key) || r.Redis.TTL(key) != 10*time.Minute {
+			if !r.one.Logged("corrupt", key) || r.Redis.TTL(key) != 10*time.Minute {
 				t.Errorf("%s was not logged, or lasts %v", name, r.Redis.TTL(key))
 			}
 		})

@@ -24,7 +24,7 @@ func wantUnsure(t *testing.T, results []result, cause string) {
 func TestAfterUnknownAStoredMessageIsFound(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
 		want(t, send(r.one, plain("w")), "stored")
-		r.doubt(embedded.StoreThenHangUp(), msg("x"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
 		r.b.Freeze() // One broker's yes is enough.
 		if got := want(t, send(r.two, msg("x")), "replayed")[0]; got.Broker != "broker-a" || got.Partition != 0 || got.Offset != 1 {
 			t.Errorf("got %+v", got)
@@ -37,7 +37,7 @@ func TestAfterUnknownAStoredMessageIsFound(t *testing.T) {
 
 func TestAfterUnknownALostMessageIsResentInOrder(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.doubt(embedded.HangUp(), msg("x"))
+		r.endUnknown(embedded.HangUp(), msg("x"))
 		want(t, send(r.two, msg("x"), msg("y")), "stored stored")
 		want(t, send(r.one, msg("x")), "replayed")
 		r.wantStored("x y")
@@ -46,7 +46,7 @@ func TestAfterUnknownALostMessageIsResentInOrder(t *testing.T) {
 
 func TestShortRetriesAddUpToAnAnswer(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.doubt(embedded.HangUp(), msg("x"))
+		r.endUnknown(embedded.HangUp(), msg("x"))
 		wantUnsure(t, r.two.Publish(within(200*time.Millisecond, msg("x"))), "indexing")
 		r.Pass(2 * time.Second)
 		want(t, r.one.Publish(within(200*time.Millisecond, msg("x"))), "stored")
@@ -72,7 +72,7 @@ func TestAFrozenBrokerGetsNoSecondCopy(t *testing.T) {
 
 func TestAnAttemptStillOnTheWireIsNotOvertaken(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.doubt(embedded.Pass().After(15*time.Second), msg("x"))
+		r.endUnknown(embedded.Pass().After(15*time.Second), msg("x"))
 		wantUnsure(t, send(r.one, msg("x")), "yet to answer")
 		want(t, send(r.one, msg("x")), "replayed")
 		r.wantStored("x")
@@ -90,7 +90,7 @@ func TestNothingIsSentUnlessEveryBrokerAnswers(t *testing.T) {
 		},
 	} {
 		run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-			r.doubt(embedded.HangUp(), msg("x"))
+			r.endUnknown(embedded.HangUp(), msg("x"))
 			fault(r)
 			wantUnsure(t, send(r.two, msg("x")), cause)
 			r.wantStored("")
@@ -101,8 +101,8 @@ func TestNothingIsSentUnlessEveryBrokerAnswers(t *testing.T) {
 func TestResendGoesAheadOnlyIfTheBrokersCannotTell(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 		resender := r.Sidecar(simtest.Options{Topic: func(c *producerpool.TopicConfig) { c.OnUnknown = producerpool.OnUnknownResend }})
-		r.doubt(embedded.StoreThenHangUp(), msg("x"))
-		r.doubt(embedded.StoreThenHangUp(), msg("y"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
+		r.endUnknown(embedded.StoreThenHangUp(), msg("y"))
 		want(t, send(resender, msg("x")), "replayed")
 		r.a.Intercept(wire.RequestQueryMessage, embedded.Always(embedded.Silence()))
 		want(t, send(resender, msg("y")), "stored")
@@ -112,7 +112,7 @@ func TestResendGoesAheadOnlyIfTheBrokersCannotTell(t *testing.T) {
 
 func TestAKeyOnceUnknownIsNeverFreedOrNotStored(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.doubt(embedded.HangUp(), msg("x"))
+		r.endUnknown(embedded.HangUp(), msg("x"))
 		want(t, send(r.two, altered("x")), "unknown:idempotency_mismatch")
 		r.nextSend(rejection())
 		wantUnsure(t, send(r.two, msg("x")), "illegal")
@@ -133,8 +133,8 @@ func TestADelayedMessageIsAwaitedUntilItIsDue(t *testing.T) {
 	run(t, simtest.Options{Idempotency: shortWindow}, func(t *testing.T, r *rig) {
 		kept, lost := msg("kept"), msg("lost")
 		kept.Delay, lost.DelayLevel = time.Minute, 5 // Both outlast the window.
-		r.doubt(embedded.StoreThenHangUp(), kept)
-		r.doubt(embedded.HangUp(), lost)
+		r.endUnknown(embedded.StoreThenHangUp(), kept)
+		r.endUnknown(embedded.HangUp(), lost)
 		wantUnsure(t, send(r.two, lost), "delayed")
 		r.age(50 * time.Second)
 		wantUnsure(t, send(r.two, kept), "delayed")
@@ -149,7 +149,7 @@ func TestAnEarlierWindowsCopyIsNotTakenForThisOne(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
 		want(t, send(r.one, msg("x")), "stored")
 		r.age(10*time.Minute + time.Second)
-		r.doubt(embedded.HangUp(), msg("x"))
+		r.endUnknown(embedded.HangUp(), msg("x"))
 		want(t, send(r.two, msg("x")), "stored")
 		r.wantStored("x x")
 	})
@@ -160,7 +160,7 @@ func TestTheClaimOfADeadSidecarExpiresAndCountsAsUnknown(t *testing.T) {
 		run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 			r.nextSend(action)
 			dying := begin(r.one, within(3*time.Second, msg("x")))
-			_ = r.one.Redis.Close() // It gets no last word.
+			_ = r.one.Redis.Close() // It cannot record its result.
 			r.one.Stop()
 			<-dying
 			want(t, r.two.Publish(within(time.Second, msg("x"))), "unknown:idempotency_in_progress")
@@ -186,16 +186,35 @@ func TestADeadSidecarsClaimNamesItsBrokers(t *testing.T) {
 	})
 }
 
-func TestDenialsFromBeforeAnAttemptThatRedisMissedDoNotCount(t *testing.T) {
+func TestLookUpsFromBeforeAnAttemptThatRedisMissedDoNotCount(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.doubt(embedded.HangUp(), msg("x"))
+		r.endUnknown(embedded.HangUp(), msg("x"))
 		wantUnsure(t, r.one.Publish(within(200*time.Millisecond, msg("x"))), "indexing")
 		r.Redis.Freeze()
 		r.Pass(3 * time.Second)
-		r.doubt(embedded.HangUp(), msg("x"))
+		r.endUnknown(embedded.HangUp(), msg("x"))
 		r.Redis.Thaw()
 		r.Pass(3 * time.Second)
 		wantUnsure(t, r.one.Publish(within(200*time.Millisecond, msg("x"))), "indexing")
 		want(t, send(r.two, msg("x")), "stored")
 	})
+}
+
+func TestWithoutAFinderAnUnknownKeyIsSentAgainOnlyWithResend(t *testing.T) {
+	for onUnknown, expected := range map[producerpool.OnUnknown]string{
+		producerpool.OnUnknownFail: "unknown:outcome_unknown", producerpool.OnUnknownResend: "stored",
+	} {
+		options := simtest.Options{
+			Idempotency: func(c *idempotency.Config) { c.Finder = nil },
+			Topic:       func(c *producerpool.TopicConfig) { c.OnUnknown = onUnknown },
+		}
+		run(t, options, func(t *testing.T, r *rig) {
+			r.a.Intercept(wire.RequestSend, embedded.Always(embedded.HangUp()))
+			want(t, r.one.Publish(within(time.Second, msg("x"))), "unknown:outcome_unknown")
+			r.a.Intercept(wire.RequestSend, nil)
+			if got := want(t, send(r.two, msg("x")), expected)[0]; got.Err != nil && !strings.Contains(got.Err.Detail, "cannot look messages up") {
+				t.Errorf("the repeat got %v", got.Err)
+			}
+		})
+	}
 }

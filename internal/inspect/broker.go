@@ -13,7 +13,7 @@ import (
 
 const (
 	requestsPerBroker = 16
-	// A failed broker is tried seldom and briefly, so that it holds the others up little.
+	// A failed broker gets a pause and a short time-out, so that it hardly delays the others.
 	retryAfter   = time.Second
 	retryTimeout = time.Second
 )
@@ -88,7 +88,7 @@ func (b *broker) extend(ctx context.Context) {
 
 func (b *broker) fail(err error) { b.fault, b.failedAt = err, time.Now() }
 
-// announce says what has changed since it was last called.
+// announce reports a new fault or a recovery.
 func (b *broker) announce(notify func(string)) {
 	if b.fault != nil && !b.saidFault {
 		notify(fmt.Sprintf("%v. Its messages are missing until it can be read; trying again", b.fault))

@@ -21,7 +21,7 @@ func checkRedis(ctx context.Context, config redisconn.Config) backend.Finding {
 	}
 	defer client.Close()
 
-	// The gateway's time-outs are short, and it too tries again.
+	// The time-outs are short, so try again, as the gateway does.
 	for range 3 {
 		if err = client.Ping(ctx).Err(); err == nil || redisconn.IsReply(err) {
 			break
@@ -46,7 +46,7 @@ func checkRedis(ctx context.Context, config redisconn.Config) backend.Finding {
 	return checkEviction(ctx, client, subject)
 }
 
-// checkEviction is the last check, and so gives the text of a pass.
+// checkEviction is the last check, so it also reports that the others passed.
 func checkEviction(ctx context.Context, client redis.UniversalClient, subject string) backend.Finding {
 	const works = "answers, and allows the gateway's scripts, commands and keys"
 	info := client.InfoMap(ctx, "memory")

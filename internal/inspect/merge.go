@@ -15,13 +15,13 @@ const (
 	pageMessages = 32
 )
 
-// catchUp prints what the queues hold now. It fails only if the output does: brokers keep their own faults.
+// catchUp prints what the queues hold now. It fails only if the output does. A broker's error goes into its fault.
 func (t *tailer) catchUp(ctx context.Context) error {
-	var measuring sync.WaitGroup
+	var extending sync.WaitGroup
 	for _, b := range t.brokers {
-		measuring.Go(func() { b.extend(ctx) })
+		extending.Go(func() { b.extend(ctx) })
 	}
-	measuring.Wait()
+	extending.Wait()
 
 	// waiting has the reader with the oldest message last.
 	var waiting []*reader

@@ -144,7 +144,7 @@ func (e *entry) text() ([]byte, error) {
 	return []byte(strings.Join(words, " ") + "\n"), nil
 }
 
-// word quotes text that could pass for another field, or for the payload.
+// word quotes text that could be mistaken for another field, or for the payload.
 func word(text string) string {
 	if quoted := strconv.Quote(text); len(quoted) != len(text)+2 || strings.ContainsAny(text, " =|") {
 		return quoted

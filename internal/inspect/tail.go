@@ -1,5 +1,5 @@
 // Package inspect holds the commands that look at a cluster or a gateway: tail, find, doctor and probe.
-// It commits no offset, and creates no topic.
+// They store nothing, commit no offset and create no topic.
 package inspect
 
 import (
@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// lastMessages is how far before its end a partition is started.
+	// lastMessages is how many of each partition's messages are printed by default.
 	lastMessages   = 10
 	pollEvery      = 200 * time.Millisecond
 	discoverEvery  = time.Second
@@ -36,7 +36,7 @@ type Topic struct {
 	// Output gets a line for each message, and nothing else.
 	Output io.Writer
 	JSON   bool
-	// Notify hears of all else that the user should know. Its text may be unsafe on a terminal.
+	// Notify gets everything else that the user should know. Its text may be unsafe on a terminal.
 	Notify func(string)
 }
 
@@ -48,7 +48,7 @@ func (t Topic) settings() backend.Topic {
 type Options struct {
 	// FromStart begins at each partition's oldest message, not at its last ten.
 	FromStart bool
-	// Follow goes on until the context ends, and outlasts faults, which go to Notify.
+	// Follow goes on until the context ends. Errors go to Notify, and do not stop it.
 	Follow bool
 }
 
@@ -59,7 +59,7 @@ type tailer struct {
 	brokers map[string]*broker
 	// listed is set once the NameServers have said what the topic has. A queue found later is read from its start.
 	listed bool
-	// routeFault is what Notify last heard about the NameServers.
+	// routeFault is the NameServers' last error that went to Notify.
 	routeFault string
 	// held counts the bytes of all readers' pages.
 	held int
@@ -140,7 +140,7 @@ func (t *tailer) discover(ctx context.Context) {
 	t.routeFault = fault
 }
 
-// adopt takes a new route. Like the gateway, it keeps the partition numbers while a broker is briefly away.
+// adopt takes a new route. Like the gateway, it keeps the partition numbers while a broker is down for less than KeyHold.
 func (t *tailer) adopt(holders []backend.Holder) {
 	now, renumber := time.Now(), true
 	for _, h := range holders {

@@ -1,4 +1,4 @@
-// Package msgcheck finds messages that a broker would take, but not as the caller means them: a tag
+// Package msgcheck finds messages that a broker would store, but that consumers cannot use as meant: a tag
 // that no filter matches, an incomplete CloudEvent, a message that does not fit its topic's type.
 // It logs one warning for each topic and kind, or refuses the message if the topic is strict.
 package msgcheck
@@ -40,8 +40,9 @@ type Checker struct {
 	topicCount atomic.Int64
 	warnings   *rate.Limiter
 
-	// wanted holds the topics whose types are to be read in the background.
+	// wanted queues the topics whose types are to be read in the background.
 	wanted  chan request
+	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -72,13 +73,12 @@ func New(config Config) *Checker {
 	const warningsPerSecond, burst, backlog = 10, 100, 1024
 	c := &Checker{config: config, warnings: rate.NewLimiter(warningsPerSecond, burst), wanted: make(chan request, backlog)}
 	c.rules, _ = config.Client.(backend.Checker)
-	ctx, stop := context.WithCancel(context.Background())
-	c.stop = stop
-	c.running.Go(func() { c.readWantedTypes(ctx) })
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.running.Go(c.readWantedTypes)
 	return c
 }
 
-// Close waits for the Checker's goroutine.
+// Close ends the waits of Check, and waits for the Checker's goroutine. It may be called more than once.
 func (c *Checker) Close() {
 	c.stop()
 	c.running.Wait()
@@ -115,17 +115,22 @@ func (c *Checker) checkEvent(t *topic, m *producerpool.Message) error {
 	return c.judge(t, badEvent, eventFault(m))
 }
 
-// withRoute does nothing for a topic that does not exist, which publishing reports.
+// withRoute does nothing for a topic that does not exist. The publish that follows reports that.
 func (c *Checker) withRoute(ctx context.Context, name string, deadline time.Time, use func(context.Context, routecache.Route) error) error {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	switch snapshot, err := c.config.Routes.Get(ctx, name); {
-	case errors.Is(err, routecache.ErrNotFound):
+	defer context.AfterFunc(c.ctx, cancel)()
+	snapshot, err := c.config.Routes.Get(ctx, name)
+	if err == nil {
+		err = use(ctx, snapshot.Route)
+	}
+	switch {
+	case err == nil, errors.Is(err, routecache.ErrNotFound):
 		return nil
-	case err != nil:
-		return producerpool.RouteError(err)
+	case c.ctx.Err() != nil:
+		return producerpool.RouteError(routecache.ErrClosed)
 	default:
-		return use(ctx, snapshot.Route)
+		return producerpool.RouteError(err)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"mqgateway/api"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/msgcheck"
@@ -152,16 +153,16 @@ func TestOneWarningForEachTopicAndKind(t *testing.T) {
 		}
 
 		for i := range 1000 {
-			_ = r.check(fmt.Sprint("invented-", i), producerpool.Message{Tag: "*"})
+			_ = r.check(fmt.Sprint("missing-", i), producerpool.Message{Tag: "*"})
 		}
 		send("orders", producerpool.Message{Tag: "a||b"})
 		if log := r.log.String(); strings.Count(log, "\n") > 110 || strings.Count(log, "topic=orders") != 3 {
-			t.Errorf("invented names flood the log, or make a topic in use warn again: %d lines", strings.Count(log, "\n"))
+			t.Errorf("names of missing topics flood the log, or make a topic in use warn again: %d lines", strings.Count(log, "\n"))
 		}
 	})
 }
 
-func TestStrictFollowsATypeAndOutlastsAnOutage(t *testing.T) {
+func TestStrictFollowsATypeAndSurvivesAnOutage(t *testing.T) {
 	run(t, embedded.Config{}, true, func(t *testing.T, r *rig) {
 		passes := func() bool {
 			r.Pass(31 * time.Second)
@@ -227,4 +228,32 @@ func TestAFrozenBrokerDelaysAtMostOneCheckOfALongDelay(t *testing.T) {
 			t.Errorf("the checks waited %v", waited)
 		}
 	})
+}
+
+func TestTheDeadlineAndCloseEndTheWaitForABroker(t *testing.T) {
+	for name, m := range map[string]producerpool.Message{"type": {}, "delay": {Delay: 168 * time.Hour}} {
+		run(t, embedded.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
+			r.CreateTopic("orders", 1)
+			r.Brokers()[0].Freeze()
+			m.Payload = []byte("x")
+			deadline := time.Now().Add(time.Second)
+			if err := r.checker.Check(context.Background(), "orders", &m, deadline); err == nil || !time.Now().Equal(deadline) {
+				t.Errorf("the check of the %s gave %v, %v after its deadline", name, err, time.Since(deadline))
+			}
+			closed := time.Now().Add(time.Second)
+			time.AfterFunc(time.Second, r.checker.Close)
+			if err := producerpool.RouteError(r.check("orders", m)); err == nil || err.Code != producerpool.CodeShuttingDown || !time.Now().Equal(closed) {
+				t.Errorf("the check of the %s gave %v, %v after Close", name, err, time.Since(closed))
+			}
+		})
+	}
+}
+
+func TestOnlyCloudEventsAreCheckedForABrokerWithoutRules(t *testing.T) {
+	g := gatewaytest.Start(t, gatewaytest.Options{Checks: func(c *msgcheck.Config) {
+		c.Client, c.Strict = struct{ backend.Client }{c.Client}, func(string) bool { return true }
+	}})
+	setType(g.Cluster, "orders", "FIFO")
+	g.Post(orders+"/messages?tag=*", "x").Result()
+	g.Post(orders+"/messages", "x", "ce-id", "1").Problem(api.CodeInvalidRequest)
 }

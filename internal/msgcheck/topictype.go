@@ -88,7 +88,7 @@ func (c *Checker) readType(ctx context.Context, t *topic, route routecache.Route
 	case t.reading <- struct{}{}:
 		defer func() { <-t.reading }()
 	case <-ctx.Done():
-		return &producerpool.Error{Code: producerpool.CodeDeadlineExceeded, Detail: "no broker had told the topic's type, which --strict needs, by the deadline; retry"}
+		return &producerpool.Error{Code: producerpool.CodeDeadlineExceeded, Detail: "--strict needs the topic's type, and no broker had given it by the deadline; retry"}
 	}
 	if c.fresh(t.known.Load()) {
 		return nil
@@ -98,20 +98,20 @@ func (c *Checker) readType(ctx context.Context, t *topic, route routecache.Route
 		return err
 	}
 	if topicType.Hidden != nil && c.config.Strict(t.name) {
-		c.warn(t, hiddenType, "--strict cannot hold messages to the topic's type", topicType.Hidden)
+		c.warn(t, hiddenType, "--strict cannot check messages against the topic's type", topicType.Hidden)
 	}
 	t.known.Store(&knownType{topicType, time.Now()})
 	return nil
 }
 
-// readWantedTypes reads one type at a time, so that no send waits for a warning.
-func (c *Checker) readWantedTypes(ctx context.Context) {
+// readWantedTypes reads types in the background, so that no send waits for a check that can only warn.
+func (c *Checker) readWantedTypes() {
 	for {
 		select {
-		case <-ctx.Done():
+		case <-c.ctx.Done():
 			return
 		case r := <-c.wanted:
-			c.serve(ctx, r)
+			c.serve(c.ctx, r)
 		}
 	}
 }

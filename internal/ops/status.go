@@ -9,7 +9,6 @@ import (
 	"mqgateway/internal/backend"
 	"mqgateway/internal/redisconn"
 	"mqgateway/internal/telemetry"
-	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
@@ -17,18 +16,6 @@ const maxBrokers = 64
 
 // refusing is the state of a Redis that answers with errors.
 const refusing backend.ServerState = "refusing"
-
-// Sources are what the status page reads. Only Redis may be nil.
-type Sources struct {
-	Version, Fleet string
-	Ready          func(context.Context) error
-	Counters       *telemetry.Counters
-	Pool           *producerpool.Pool
-	Routes         *routecache.Cache
-	Client         backend.Client
-	RedisAddress   string
-	Redis          *redisconn.Conn
-}
 
 // A status is what page/status.js draws. It holds ages and not times, as the browser's clock may differ.
 type status struct {
@@ -48,24 +35,24 @@ type status struct {
 	TopicCount int `json:"topicCount"`
 }
 
-func (s Sources) status(ctx context.Context, filter string) status {
+func (config Config) status(ctx context.Context, filter string) status {
 	out := status{
-		Version: s.Version, Fleet: s.Fleet, StepSeconds: telemetry.HistoryStep.Seconds(), Redis: []backend.Server{}, NameServers: s.Client.NameServers(),
+		Version: config.Version, Fleet: config.Fleet, StepSeconds: telemetry.HistoryStep.Seconds(), Redis: []backend.Server{}, NameServers: config.Client.NameServers(),
 	}
-	if err := s.Ready(ctx); err != nil {
+	if err := config.Ready(ctx); err != nil {
 		out.Unready = err.Error()
 	}
-	stats, snapshots := s.Pool.Stats(), s.Routes.Snapshots()
+	stats, snapshots := config.Pool.Stats(), config.Routes.Snapshots()
 	out.PendingBytes, out.MaxPendingBytes = stats.PendingBytes, stats.MaxPendingBytes
-	out.Topics, out.TopicCount = s.topics(stats.Topics, snapshots, filter, time.Now())
-	out.Brokers, out.BrokerCount = s.brokers(snapshots)
-	if s.Redis != nil {
-		out.Redis = []backend.Server{{Address: s.RedisAddress, State: backend.NotAnswering}}
-		if problem := s.Redis.Problem(); problem != nil {
+	out.Topics, out.TopicCount = config.topics(stats.Topics, snapshots, filter, time.Now())
+	out.Brokers, out.BrokerCount = config.brokers(snapshots)
+	if config.Redis != nil {
+		out.Redis = []backend.Server{{Address: config.RedisAddress, State: backend.NotAnswering}}
+		if problem := config.Redis.Problem(); problem != nil {
 			if out.RedisProblem = problem.String(); redisconn.IsReply(problem.Err) {
 				out.Redis[0].State = refusing
 			}
-		} else if s.Redis.Up() {
+		} else if config.Redis.Up() {
 			out.Redis[0].State = backend.Answering
 		}
 	}
@@ -73,7 +60,7 @@ func (s Sources) status(ctx context.Context, filter string) status {
 }
 
 // brokers lists those that the routes in use name.
-func (s Sources) brokers(snapshots []*routecache.Snapshot) (shown []backend.Server, count int) {
+func (config Config) brokers(snapshots []*routecache.Snapshot) (shown []backend.Server, count int) {
 	named := map[routecache.Broker]struct{}{}
 	for _, snapshot := range snapshots {
 		for _, broker := range snapshot.Route.Brokers {
@@ -83,7 +70,7 @@ func (s Sources) brokers(snapshots []*routecache.Snapshot) (shown []backend.Serv
 	}
 	all := make([]backend.Server, 0, len(named))
 	for broker := range named {
-		all = append(all, s.Client.BrokerState(broker))
+		all = append(all, config.Client.BrokerState(broker))
 	}
 	slices.SortFunc(all, func(a, b backend.Server) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))

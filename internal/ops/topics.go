@@ -17,7 +17,7 @@ const (
 	maxPartitions, maxPartitionsAlone = 64, 1024
 	// recently is how long an error keeps its topic at the top.
 	recently = telemetry.HistorySteps * telemetry.HistoryStep
-	// stuckAfter tells a backlog from messages that merely happen to be on their way.
+	// stuckAfter is how long a message must be pending to count as a backlog.
 	stuckAfter = time.Second
 )
 
@@ -68,22 +68,22 @@ type candidate struct {
 	snapshot *routecache.Snapshot
 	activity *telemetry.Activity
 
-	troubled bool
-	traffic  uint64
+	hasProblem bool
+	traffic    uint64
 }
 
-// topics chooses the troubled and then the busiest. It lists each kind by name, so that the page keeps still.
-func (s Sources) topics(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, filter string, now time.Time) (shown []topic, count int) {
-	candidates := gather(stats, snapshots, s.Counters.Activities(), filter)
+// topics chooses those with problems, and then the busiest. Each group is sorted by name, so that rows do not jump.
+func (config Config) topics(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, filter string, now time.Time) (shown []topic, count int) {
+	candidates := gather(stats, snapshots, config.Counters.Activities(), filter)
 	for _, c := range candidates {
-		c.weigh(now)
+		c.rank(now)
 	}
 	slices.SortFunc(candidates, func(a, b *candidate) int {
-		return cmp.Or(trueFirst(a.troubled, b.troubled), cmp.Compare(b.traffic, a.traffic), cmp.Compare(a.name, b.name))
+		return cmp.Or(trueFirst(a.hasProblem, b.hasProblem), cmp.Compare(b.traffic, a.traffic), cmp.Compare(a.name, b.name))
 	})
 	chosen := candidates[:min(len(candidates), maxTopics)]
 	slices.SortFunc(chosen, func(a, b *candidate) int {
-		return cmp.Or(trueFirst(!a.merged(), !b.merged()), trueFirst(a.troubled, b.troubled), cmp.Compare(a.name, b.name))
+		return cmp.Or(trueFirst(!a.merged(), !b.merged()), trueFirst(a.hasProblem, b.hasProblem), cmp.Compare(a.name, b.name))
 	})
 	limit := maxPartitions
 	if len(chosen) == 1 {
@@ -93,13 +93,13 @@ func (s Sources) topics(stats []producerpool.TopicStats, snapshots []*routecache
 	for i, c := range chosen {
 		shown[i] = c.describe(now)
 		if c.snapshot != nil {
-			shown[i].Route = describeRoute(s.Pool.View(c.snapshot), limit, now)
+			shown[i].Route = describeRoute(config.Pool.View(c.snapshot), limit, now)
 		}
 	}
 	return shown, len(candidates)
 }
 
-// gather keeps the names that contain the filter or, if one is the filter, that one alone.
+// gather keeps the names that contain the filter. If a name equals the filter, it keeps only that one.
 func gather(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, activities []telemetry.Activity, filter string) []*candidate {
 	byName := map[string]*candidate{}
 	of := func(name string) *candidate {
@@ -134,8 +134,8 @@ func gather(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, a
 
 func (c *candidate) merged() bool { return c.activity != nil && c.activity.Merged }
 
-func (c *candidate) weigh(now time.Time) {
-	c.troubled = now.Sub(c.lastError().At) < recently ||
+func (c *candidate) rank(now time.Time) {
+	c.hasProblem = now.Sub(c.lastError().At) < recently ||
 		c.stats != nil && c.stats.OldestPending > stuckAfter ||
 		c.snapshot != nil && c.snapshot.PausedUntil.After(now)
 	if c.activity != nil {
@@ -173,7 +173,7 @@ func (c *candidate) describe(now time.Time) topic {
 	return out
 }
 
-// describeRoute keeps, of too many partitions, the fullest and then those that take no writes.
+// describeRoute shows at most limit partitions: the fullest, and then those that take no writes.
 func describeRoute(view *producerpool.TopicView, limit int, now time.Time) *route {
 	partitions := make([]partition, len(view.Partitions))
 	for i, p := range view.Partitions {

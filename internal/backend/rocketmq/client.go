@@ -17,7 +17,7 @@ import (
 	"mqgateway/internal/watchfile"
 )
 
-// brokerTimeout is the silence after which a send's outcome is unknown.
+// brokerTimeout is how long a send waits for its reply. After that its outcome is unknown.
 const brokerTimeout = 30 * time.Second
 
 var errClosed = errors.New("the RocketMQ client is closed")
@@ -35,7 +35,8 @@ type Client struct {
 	nameServerConns, brokerConns connTable
 
 	newNames        *rate.Limiter
-	directory       directory
+	topicListMu     sync.Mutex
+	topicList       *topicList // nil unless newNames is used up
 	addressWarnings rate.Sometimes
 	comparisons     rate.Sometimes
 
@@ -74,7 +75,7 @@ func New(config Config) (*Client, error) {
 		c.prefix = c.config.Namespace + "%"
 	}
 	c.group = c.prefix + c.config.ProducerGroup
-	// Sorted, so that sidecars given the list in different orders settle a disagreement alike.
+	// Sorted, so that sidecars given the list in different orders choose the same route if the NameServers disagree.
 	for _, address := range slices.Compact(slices.Sorted(slices.Values(config.NameServers))) {
 		c.nameServers = append(c.nameServers, &nameServer{address: address})
 	}

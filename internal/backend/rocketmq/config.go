@@ -31,7 +31,7 @@ type Config struct {
 	TLS         TLS
 	// Dial opens connections, and must return when its context ends. The default resolves names afresh each time.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-	// Logger hears when a NameServer fails or recovers, and when a file changes. By default nothing is logged.
+	// Logger is told when a NameServer fails or recovers, and when a file changes. By default nothing is logged.
 	Logger *slog.Logger
 }
 

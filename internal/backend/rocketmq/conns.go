@@ -17,7 +17,7 @@ import (
 
 const (
 	dialTimeout = 3 * time.Second
-	// dialPause is how long a failed dial answers for later ones.
+	// dialPause is how long the error of a failed dial is returned without a new dial.
 	dialPause = 250 * time.Millisecond
 	// buffersPerConn bounds the batches that are copied before a slow connection has room for them.
 	// The byte budget does not count such copies, and thousands of partitions may be waiting.
@@ -32,7 +32,7 @@ type connTable struct {
 	byAddress sync.Map // of *sharedConn
 }
 
-// A sharedConn is one dial and the connection that came of it.
+// A sharedConn is one dial and the resulting connection. All requests to its address use it.
 type sharedConn struct {
 	client      *Client
 	dialed      chan struct{} // closed once conn or err is set
@@ -130,7 +130,7 @@ func (l *sharedConn) call(ctx context.Context, code int, fields wire.Fields, bod
 	return l.callAndRelease(ctx, code, fields, body, func() {})
 }
 
-// callAndRelease is the one way out for every request, and adds what they all carry. It may append
+// callAndRelease sends every request, and adds the namespace and the signature. It may append
 // to fields, and calls release once it is done with them and the body.
 func (l *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.Fields, body []byte, release func()) (reply response, err error) {
 	if config := &l.client.config; config.Namespace != "" && config.NamespaceMode == NamespaceHeader {
@@ -189,8 +189,8 @@ func (c *Client) dialAddress(broker routecache.Broker) string {
 	return broker.Address
 }
 
-// escapeAddress percent-encodes the white space that a brokerIP1 with a comment has. A route with
-// such an address can then be shared through Redis, where sidecars take white space for damage.
+// escapeAddress percent-encodes the white space in an address, such as a brokerIP1 that is followed by a
+// comment. The route can then be shared through Redis, where sidecars treat white space as corrupt.
 func escapeAddress(advertised string) string {
 	if !strings.ContainsFunc(advertised, func(r rune) bool { return r <= ' ' }) {
 		return advertised
@@ -205,7 +205,7 @@ func (c *Client) describe(broker routecache.Broker) string {
 	return fmt.Sprintf("broker %.200q at %.300q", broker.Name, broker.Address)
 }
 
-// unreachable says why a broker could not be dialled, and how to mend that.
+// unreachable says why a broker could not be dialled, and how to fix that.
 func (c *Client) unreachable(broker routecache.Broker, cause error) error {
 	if _, ok := errors.AsType[*hintedError](cause); ok {
 		return fmt.Errorf("cannot use %s: %w", c.describe(broker), cause)

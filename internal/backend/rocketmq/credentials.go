@@ -22,7 +22,7 @@ type Credentials struct {
 // IsSet reports whether either key is given.
 func (c Credentials) IsSet() bool { return c != Credentials{} }
 
-// A Secret is given as it is, or else as a file that is read again when it changes.
+// A Secret is given as text, or as a file that is read again when it changes.
 type Secret struct {
 	Text, File string
 }

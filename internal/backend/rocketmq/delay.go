@@ -11,7 +11,7 @@ import (
 	"mqgateway/routecache"
 )
 
-// checkDelay refuses what no broker could take. The rest is each broker's to judge.
+// checkDelay refuses a delay that no broker could accept. Other limits depend on the broker's settings.
 func checkDelay(m *producerpool.Message, now time.Time) error {
 	const onlyOne = "give only one of delay, deliver_at and delay_level"
 	const tooLong = "it is more than 68 years ahead, which no broker can be set to wait"
@@ -62,7 +62,7 @@ type schedule struct {
 	due      time.Time
 }
 
-// schedule returns the verdict in place of a send, if the message cannot be held back as it asks.
+// schedule returns a verdict if this broker cannot give the message its delay. Nothing is sent then.
 func (l *sharedConn) schedule(ctx context.Context, b *producerpool.Batch) (schedule, *producerpool.Verdict) {
 	m := b.Messages[0]
 	if !isDelayed(m, time.Now()) {
@@ -103,32 +103,6 @@ func (c *Client) scheduleAt(broker routecache.Broker, s *brokerSettings, m *prod
 		return schedule{wire.PropertyDelayLevel, int64(level), time.Now().Add(m.Delay)}, nil
 	}
 	return refuse(producerpool.CodeUnsupportedByBroker, "is older than RocketMQ 5.0 and has no timers; use delay_level, or one of these delays")
-}
-
-// HasUnusualDelay reports whether only a broker with settings of its own could take the message's delay.
-func (c *Client) HasUnusualDelay(m *producerpool.Message) bool {
-	return m.DelayLevel > len(c.config.DelayLevels) || timerOf(m) > wire.StockMaxTimer
-}
-
-// CheckDelay asks one of the topic's brokers whether it would take the message's delay, so that a
-// refusal can come before anything is admitted. An error is a *producerpool.Error.
-func (c *Client) CheckDelay(ctx context.Context, topic string, route routecache.Route, m *producerpool.Message) error {
-	var refusal *producerpool.Error
-	err := c.askAny(ctx, route, func(ctx context.Context, broker routecache.Broker) error {
-		s, err := c.settingsOf(ctx, broker, topic)
-		if err != nil {
-			return err
-		}
-		if _, refusal = c.scheduleAt(broker, s, m); refusal == nil && s.maxTimer > 0 && timerOf(m) > s.maxTimer {
-			refusal = &producerpool.Error{Code: producerpool.CodeInvalidRequest, Field: delayField(m), Detail: fmt.Sprintf(
-				"%s holds a message back for at most %s; ask for less, or raise its %s", c.describe(broker), wire.DelayLevels{s.maxTimer}, wire.SettingMaxTimer)}
-		}
-		return nil
-	})
-	if refusal != nil {
-		return refusal
-	}
-	return err
 }
 
 // LongestDelay is how long a broker may keep the message out of its topic, by all the delay

@@ -58,7 +58,7 @@ func TestSettingsAreAskedForAgainAfterWrongKeys(t *testing.T) {
 	})
 }
 
-func TestTheLongestTimerIsTheBrokersToRefuse(t *testing.T) {
+func TestTheBrokerDecidesTheLongestTimer(t *testing.T) {
 	simtest.Run(t, embedded.Config{Settings: map[string]string{wire.SettingMaxTimer: "1728000"}}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{NoRedis: true})
 		if r := s.Send(testTopic, producerpool.Message{Delay: 168 * time.Hour}); time.Until(r.DeliverAt) != 168*time.Hour {
@@ -70,7 +70,7 @@ func TestTheLongestTimerIsTheBrokersToRefuse(t *testing.T) {
 	})
 }
 
-func TestAReadOnlyMasterIsNotTakenForAStandIn(t *testing.T) {
+func TestAReadOnlyMasterIsNotTakenForAnActingMaster(t *testing.T) {
 	simtest.Run(t, embedded.Config{Settings: map[string]string{"enableSlaveActingMaster": "true"}}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(testTopic, 1)
 		w.Broker("broker-a").SetTopic(testTopic, embedded.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: wire.PermRead})

@@ -2,7 +2,7 @@ package rocketmq
 
 import "mqgateway/producerpool"
 
-// dledgerRoom is what an entry of 4 MiB has left after its own header and that of the record.
+// dledgerRoom is the 4 MiB of an entry, less the entry's header and the record's header.
 const dledgerRoom = 4<<20 - 48 - 91
 
 // overflowsDLedger reports whether a single message surely does not fit into an entry. The broker's

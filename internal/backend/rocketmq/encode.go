@@ -23,8 +23,8 @@ const (
 	compressFrom = 4 << 10
 )
 
-// Encode checks the message against RocketMQ's rules, and gives it an id. Metadata holds its
-// properties, less those that depend on the attempt; Class is its sysFlag; Alone marks a delay.
+// Encode checks the message against RocketMQ's rules, and gives it an id. Metadata holds its properties,
+// except those that depend on the attempt. Class is its sysFlag. Alone is set if it is delayed.
 func (c *Client) Encode(topic string, m *producerpool.Message, settings *producerpool.TopicConfig) (producerpool.Encoded, error) {
 	if err := c.validateInNamespace(topic); err != nil {
 		return producerpool.Encoded{}, err
@@ -82,7 +82,7 @@ func (c *Client) compress(encoded *producerpool.Encoded, compression producerpoo
 	if err != nil {
 		return &producerpool.Error{Code: producerpool.CodeBrokerRejected, Detail: fmt.Sprintf("compressing the payload with %s: %v", compression, err)}
 	}
-	// A payload that grew could pass the broker's size limit.
+	// A payload that grew could exceed the broker's size limit.
 	if len(packed) < len(encoded.Body) {
 		encoded.Body, encoded.Class = packed, sysFlag
 	}
@@ -208,7 +208,7 @@ func checkKey(key, keyProperty string) error {
 		return nil
 	}
 	if err := ValidateKeyProperty(keyProperty); err != nil {
-		return invalid("key", "the gateway's settings leave it no place: %v", err)
+		return invalid("key", "it cannot be stored with the gateway's settings: %v", err)
 	}
 	if fault := textFault(key); fault != "" {
 		return invalid("key", "it %s", fault)
@@ -263,7 +263,7 @@ func repeatedName(properties []producerpool.Property) (string, bool) {
 	return "", false
 }
 
-// textFault ends a sentence about text that would not come back as it was sent, or is "".
+// textFault says why RocketMQ would change the text, as in "is not valid UTF-8", or is "".
 func textFault(text string) string {
 	if strings.IndexByte(text, wire.NameEnd) >= 0 || strings.IndexByte(text, wire.ValueEnd) >= 0 {
 		return "contains the byte 0x01 or 0x02, which RocketMQ uses as separators; encode it, as base64 for example"

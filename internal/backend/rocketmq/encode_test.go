@@ -63,8 +63,8 @@ func TestPropertiesOnTheWireNeverPass32000Bytes(t *testing.T) {
 	}
 }
 
-func TestReservedPropertiesAreRefusedWithTheMend(t *testing.T) {
-	mends := map[string]string{
+func TestReservedPropertiesAreRefusedWithAHint(t *testing.T) {
+	hints := map[string]string{
 		"TAGS": "field tag", "KEYS": "field lookup_keys", "__SHARDINGKEY": "field key", "UNIQ_KEY": "idempotency_key",
 		"DELAY": "field delay_level", "TIMER_DELAY_LEVEL": "field delay_level", "TIMER_DELAY_SEC": "field delay",
 		"TIMER_DELAY_MS": "field delay", "TIMER_DELIVER_MS": "field deliver_at", "TRACE_CONTEXT": "traceparent",
@@ -76,12 +76,12 @@ func TestReservedPropertiesAreRefusedWithTheMend(t *testing.T) {
 		TIMER_ENQUEUE_MS TIMER_DEQUEUE_MS TIMER_ROLL_TIMES TIMER_OUT_MS TIMER_DEL_UNIQKEY __BORNHOST BORN_TIMESTAMP
 		DLQ_ORIGIN_TOPIC DLQ_ORIGIN_MESSAGE_ID __CRC32# INNER_NUM INNER_BASE INNER_MULTI_DISPATCH CHECK_IMMUNITY_TIME_IN_SECONDS
 		__transactionId__ TRANSACTION_CHECK_TIMES PROPERTY_FORWARD_QUEUE_ID REDIRECT __RMQ.TRANSIENT.x GATEWAY_LAYOUT`) {
-		mends[name] = "another name"
+		hints[name] = "another name"
 	}
 	withTopic(t, func(t *testing.T, w *simtest.World, client *rocketmq.Client) {
-		for name, mend := range mends {
+		for name, hint := range hints {
 			_, err := prepare(client, withProperty(producerpool.Message{}, name, "1"))
-			if f := failureOf(err); f.Code != producerpool.CodeInvalidRequest || f.Field != "properties."+name || !strings.HasSuffix(f.Detail, mend) {
+			if f := failureOf(err); f.Code != producerpool.CodeInvalidRequest || f.Field != "properties."+name || !strings.HasSuffix(f.Detail, hint) {
 				t.Errorf("%s gave %+v", name, f)
 			}
 		}

@@ -77,11 +77,3 @@ func unitedRoute(first []byte, others ...[]byte) (routecache.Route, error) {
 	}
 	return merged.route(false, routecache.Route{})
 }
-
-func parseListing(body []byte) (*listing, error) {
-	route, err := wire.ParseRoute(body)
-	if err != nil {
-		return nil, err
-	}
-	return listingOf(route)
-}

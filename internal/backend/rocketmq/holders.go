@@ -26,8 +26,7 @@ func (c *Client) Holders(ctx context.Context, topic string, maxWait time.Duratio
 }
 
 func (c *Client) listHolders(ctx context.Context, topic string) (holders []backend.Holder, err error) {
-	got := c.ask(ctx, c.nameServers, question{code: wire.RequestRoute, topic: c.prefix + topic, grace: slowServerWait})
-	listed, err := got.merged()
+	listed, err := c.ask(ctx, c.nameServers, question{code: wire.RequestRoute, topic: c.prefix + topic, grace: slowServerWait}).merged()
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +45,7 @@ func (c *Client) listHolders(ctx context.Context, topic string) (holders []backe
 
 	total := 0
 	for _, name := range slices.Sorted(maps.Keys(listed.groups)) {
-		h, shape := backend.Holder{Broker: routecache.Broker{Name: name, Address: listed.groups[name].master}}, got.widest(name)
+		h, shape := backend.Holder{Broker: routecache.Broker{Name: name, Address: listed.groups[name].master}}, listed.widest(name)
 		if total += min(shape.ReadQueues, maxQueues+1); total > maxQueues {
 			return nil, errTooManyQueues
 		}
@@ -94,13 +93,11 @@ func (l *listing) readQueueIDs(broker string, count int) (ids []int) {
 }
 
 // widest takes the highest counts and permissions that any NameServer gave, so that a reader misses nothing.
-func (got answers) widest(broker string) (shape wire.QueueData) {
-	for _, a := range got {
-		for _, q := range a.queues {
-			if q.Broker == broker {
-				shape.Perm |= q.Perm
-				shape.ReadQueues, shape.WriteQueues = max(shape.ReadQueues, q.ReadQueues), max(shape.WriteQueues, q.WriteQueues)
-			}
+func (l *listing) widest(broker string) (shape wire.QueueData) {
+	for _, q := range l.queues {
+		if q.Broker == broker {
+			shape.Perm |= q.Perm
+			shape.ReadQueues, shape.WriteQueues = max(shape.ReadQueues, q.ReadQueues), max(shape.WriteQueues, q.WriteQueues)
 		}
 	}
 	return shape

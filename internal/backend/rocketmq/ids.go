@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// An idSource makes ids in the layout of Java's UNIQ_KEY: ten bytes that tell the sender, four of
+// An idSource makes ids in the layout of Java's UNIQ_KEY: ten bytes that identify the sender, four of
 // milliseconds since the month began, and a counter of two. RocketMQ's tools read the time from
 // an id to bound their search for it.
 type idSource struct {
 	// sender is random, since sidecars often share an IP address and a process id.
 	sender [10]byte
 	count  atomic.Uint64
-	// month saves each id the work of a calendar.
+	// month is cached, because calendar arithmetic is slow.
 	month atomic.Pointer[month]
 }
 

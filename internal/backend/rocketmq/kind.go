@@ -14,7 +14,7 @@ const (
 	kindAny = 1 << iota
 	// kindKeys is what a compacted topic needs. It drops a batch entry without it.
 	kindKeys
-	// kindShardingKey makes a message FIFO at a Proxy, which takes every batch for NORMAL.
+	// kindShardingKey makes a message FIFO at a Proxy, which treats every batch as NORMAL.
 	kindShardingKey
 )
 
@@ -30,7 +30,7 @@ func kindOf(m *producerpool.Message, keyProperty string) int {
 	return kind
 }
 
-// hasText reports whether a broker would take the value for more than white space, by Java's rule.
+// hasText reports whether the value has more than white space, by Java's definition.
 func hasText(value string) bool {
 	return strings.ContainsFunc(value, func(r rune) bool {
 		noBreak := r == 0xA0 || r == 0x2007 || r == 0x202F

@@ -12,14 +12,16 @@ import (
 	"mqgateway/routecache"
 )
 
-// maxQueues keeps a wrong count in a route from becoming an allocation.
+// maxQueues bounds the memory that a wrong count in a route can take.
 const maxQueues = 65_536
 
 var errTooManyQueues = fmt.Errorf("unusable route: its queue counts are negative, or add up to more than %d", maxQueues)
 
-// A listing is what one or more NameServers say of a topic.
+// A listing is a topic's route as one or more NameServers gave it.
 type listing struct {
 	groups map[string]group
+	// queues are as the NameServers gave them. Readers need those that take no writes too.
+	queues []wire.QueueData
 	// ordered holds the queues that orderTopicConf prescribes, if it is set.
 	ordered []routecache.Queue
 	// owners holds the group of each logical queue. It is nil unless the topic is static.
@@ -30,7 +32,7 @@ type listing struct {
 type group struct {
 	cluster string
 	master  string // its address, or ""
-	// unsure is the address of what is either a master that takes no writes, or a slave that stands in for one.
+	// unsure is the address of a server that is either a read-only master, or a slave that is acting as master.
 	unsure string
 	// readQueues and writeQueues are 0 without write permission.
 	readQueues, writeQueues int
@@ -41,8 +43,12 @@ type owner struct {
 	epoch int64
 }
 
-func listingOf(route *wire.Route) (*listing, error) {
-	l := &listing{groups: make(map[string]group)}
+func parseListing(body []byte) (*listing, error) {
+	route, err := wire.ParseRoute(body)
+	if err != nil {
+		return nil, err
+	}
+	l := &listing{groups: make(map[string]group), queues: route.Queues}
 	writable := make(map[string]bool)
 	total := 0
 	for _, q := range route.Queues {
@@ -59,7 +65,7 @@ func listingOf(route *wire.Route) (*listing, error) {
 	for _, b := range route.Brokers {
 		g := l.groups[b.Name]
 		g.cluster = b.Cluster
-		// A slave that stands in for its master is shown as a master without write permission.
+		// A slave that is acting as master is shown as a master without write permission.
 		if address := b.Addresses[wire.MasterID]; !b.ActingMaster || writable[b.Name] {
 			g.master = address
 		} else {
@@ -67,7 +73,6 @@ func listingOf(route *wire.Route) (*listing, error) {
 		}
 		l.groups[b.Name] = g
 	}
-	var err error
 	if l.ordered, err = parseOrder(route.OrderConf); err != nil {
 		return nil, err
 	}
@@ -115,8 +120,8 @@ func (l *listing) claim(id int, claimant owner) {
 	}
 }
 
-// merge adds another NameServer's view. For a master that both list, the fewer queues and the
-// lesser permission count.
+// merge adds another NameServer's view. For a master that both list, it keeps the lower
+// queue counts.
 func (l *listing) merge(other *listing) {
 	for name, theirs := range other.groups {
 		ours := l.groups[name]
@@ -129,6 +134,7 @@ func (l *listing) merge(other *listing) {
 		}
 		l.groups[name] = ours
 	}
+	l.queues = append(l.queues, other.queues...)
 	if l.ordered == nil {
 		l.ordered = other.ordered
 	}
@@ -147,7 +153,7 @@ func (l *listing) isBrokersOwn(topic string) bool {
 	return false
 }
 
-// asTemplate turns the template's listing into that of a topic made from it.
+// asTemplate turns the template topic's listing into that of a topic created from it.
 func (l *listing) asTemplate() *listing {
 	made := &listing{groups: make(map[string]group)}
 	for name, g := range l.groups {
@@ -158,7 +164,7 @@ func (l *listing) asTemplate() *listing {
 	return made
 }
 
-// route returns the listed masters and queues, joined by those kept from an earlier route.
+// route returns the listed masters and queues, together with those kept from an earlier route.
 func (l *listing) route(template bool, kept routecache.Route) (routecache.Route, error) {
 	route := routecache.Route{Brokers: slices.Clone(kept.Brokers), Queues: slices.Clone(kept.Queues)}
 	for _, name := range slices.Sorted(maps.Keys(l.groups)) {

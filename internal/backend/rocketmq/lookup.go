@@ -17,8 +17,8 @@ import (
 // lookupTimeout bounds all the steps of one look-up together.
 const lookupTimeout = 4 * time.Second
 
-// Lookup returns the topic's route. NameServers forget everything when they restart, so their
-// word alone never takes a broker or a topic away: the brokers of the previous route are asked too.
+// Lookup returns the topic's route. NameServers forget everything when they restart. So before a
+// broker or a topic is dropped, the brokers of the previous route are asked too.
 func (c *Client) Lookup(ctx context.Context, q routecache.Query) (routecache.Route, error) {
 	if err := c.validateInNamespace(q.Topic); err != nil {
 		return routecache.Route{}, fmt.Errorf("%w: %w", routecache.ErrNotFound, err)
@@ -26,7 +26,7 @@ func (c *Client) Lookup(ctx context.Context, q routecache.Query) (routecache.Rou
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	if len(q.Previous.Brokers)+len(q.Away) == 0 {
-		if err := c.screen(ctx, q); err != nil {
+		if err := c.allowNewName(ctx, q); err != nil {
 			return routecache.Route{}, err
 		}
 	}
@@ -120,8 +120,8 @@ func (c *Client) lookupUnlisted(ctx context.Context, q routecache.Query, got ans
 	return routecache.Route{}, fmt.Errorf("NameServer %s knows no broker at all: it has just started, or no broker has it in namesrvAddr", strings.Join(addresses, ", "))
 }
 
-// brokersToAsk returns the brokers that can say whether an unlisted topic exists. Where the previous route
-// had lost every master, those are the masters that have come back, and all of them must have.
+// brokersToAsk returns the brokers that can say whether an unlisted topic exists. If the previous route
+// had lost every master, it returns the new masters, and fails unless every group has one.
 func (c *Client) brokersToAsk(ctx context.Context, q routecache.Query, servers []*nameServer) (brokers []routecache.Broker, err error) {
 	if len(q.Previous.Brokers) > 0 || len(q.Away) == 0 {
 		return q.Previous.Brokers, nil
@@ -140,8 +140,8 @@ func (c *Client) brokersToAsk(ctx context.Context, q routecache.Query, servers [
 	return brokers, nil
 }
 
-// lookupTemplate returns the route that the topic would have once made, which is empty if no
-// broker would make it. All brokers of previous must be Template ones; they stay.
+// lookupTemplate returns the route that the topic would have once it is created. It is empty if no
+// broker would create it. All brokers of previous must be Template ones, and are kept.
 func (c *Client) lookupTemplate(ctx context.Context, previous routecache.Route, servers []*nameServer) (routecache.Route, error) {
 	got := c.ask(ctx, servers, question{wire.RequestRoute, wire.TemplateTopic, slowServerWait})
 	listed, err := got.merged()
@@ -164,7 +164,7 @@ func (c *Client) lookupTemplate(ctx context.Context, previous routecache.Route, 
 	return made.route(true, unlisted.keep(previous))
 }
 
-// confirmMasters tells a master whose topic is read-only from a slave that stands in for its master.
+// confirmMasters tells a master with a read-only topic from a slave that is acting as master.
 // A route shows both alike, but the list of brokers has their true ids.
 func (c *Client) confirmMasters(ctx context.Context, l *listing) {
 	clusterInfo := sync.OnceValue(func() answers {
@@ -178,7 +178,7 @@ func (c *Client) confirmMasters(ctx context.Context, l *listing) {
 	}
 }
 
-// dropMalformed takes a master with an unusable address for one that is away. It fails if no master is left.
+// dropMalformed treats a master with an unusable address as down. It fails if no master is left.
 func (c *Client) dropMalformed(l *listing) error {
 	var fault *producerpool.Error
 	usable := false
@@ -200,8 +200,8 @@ func (c *Client) dropMalformed(l *listing) error {
 	return fault
 }
 
-func notFound(topic, mend string) error {
-	return fmt.Errorf("%w: the NameServers do not know %q; check the spelling, or %s", routecache.ErrNotFound, topic, mend)
+func notFound(topic, hint string) error {
+	return fmt.Errorf("%w: the NameServers do not know %q; check the spelling, or %s", routecache.ErrNotFound, topic, hint)
 }
 
 func hasQueues(route routecache.Route, broker string) bool {

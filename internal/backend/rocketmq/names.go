@@ -52,7 +52,7 @@ func (c *Client) validateInNamespace(topic string) error {
 	return nil
 }
 
-// ValidateKeyProperty refuses a property that cannot hold the key. The empty name stands for none.
+// ValidateKeyProperty refuses a property that cannot hold the key. The empty name means that the key is not stored.
 func ValidateKeyProperty(name string) error {
 	if name == "" || name == wire.PropertyShardingKey || name == wire.PropertyKeys {
 		return nil
@@ -66,7 +66,7 @@ func ValidateKeyProperty(name string) error {
 	return nil
 }
 
-// nameFault ends a sentence about the name of a topic, group or namespace, or is "" if all is well.
+// nameFault says what is wrong with the name of a topic, group or namespace, as in "contains '!'", or is "".
 func nameFault(name string, maxBytes int) string {
 	for _, r := range name {
 		if !isWordCharacter(r) && r != '%' && r != '|' {

@@ -18,7 +18,7 @@ const (
 	nameServerTimeout = 2 * time.Second
 	// slowServerWait is how long the other NameServers get once one has given a route.
 	slowServerWait = 200 * time.Millisecond
-	// nameServerPause is how long a NameServer that failed is passed over.
+	// nameServerPause is how long a NameServer that failed is skipped.
 	nameServerPause = 2 * time.Second
 	// resolveEvery is how long a connection to a NameServer lasts, so that a host name that has
 	// moved is followed even while the old server stays up.
@@ -54,8 +54,6 @@ func (s *nameServer) retireAfter(age time.Duration) bool {
 type answer struct {
 	server  *nameServer
 	listing *listing
-	// queues are those of the route, including the ones that a listing leaves out as not writable.
-	queues []wire.QueueData
 	// brokers are the groups that it knows, if it was asked for those.
 	brokers map[string]wire.BrokerData
 	// topics are all that it knows, if it was asked for those.
@@ -73,7 +71,7 @@ type answers []answer
 type question struct {
 	code  int
 	topic string
-	// grace is how long the rest may take once one NameServer has given something of use.
+	// grace is how long to wait for the other NameServers after the first useful answer.
 	grace time.Duration
 }
 
@@ -91,18 +89,8 @@ func (got answers) fromProxy() bool {
 	return slices.ContainsFunc(got, func(a answer) bool { return a.proxy })
 }
 
-// Ping returns nil if any NameServer answers.
-func (c *Client) Ping(ctx context.Context) error {
-	c.compareNameServers()
-	got := c.askAll(ctx, question{code: wire.RequestClusterInfo})
-	if len(got.answered()) == 0 {
-		return got.failure()
-	}
-	return nil
-}
-
-// reconnectNamed reports whether any NameServer's host name will be resolved anew. Before a topic
-// is believed absent, a name that has moved must get its chance.
+// reconnectNamed reports whether any NameServer's host name will be resolved anew. A topic may seem
+// to be missing only because the host name now points to another server.
 func (c *Client) reconnectNamed() (reconnected bool) {
 	for _, server := range c.nameServers {
 		if _, err := netip.ParseAddrPort(server.address); err != nil && server.retireAfter(time.Second) {
@@ -112,25 +100,25 @@ func (c *Client) reconnectNamed() (reconnected bool) {
 	return reconnected
 }
 
-// askAll passes over the NameServers that have just failed, unless the others fail too.
+// askAll skips the NameServers that have just failed, unless the others fail too.
 func (c *Client) askAll(ctx context.Context, q question) answers {
-	var well, failing []*nameServer
+	var healthy, failing []*nameServer
 	for _, server := range c.nameServers {
 		if at := server.failedAt.Load(); at != nil && time.Since(*at) < nameServerPause {
 			failing = append(failing, server)
 		} else {
-			well = append(well, server)
+			healthy = append(healthy, server)
 		}
 	}
-	got := c.ask(ctx, well, q)
+	got := c.ask(ctx, healthy, q)
 	if len(got.answered()) == 0 {
 		got = append(got, c.ask(ctx, failing, q)...)
 	}
 	return got
 }
 
-// ask puts the question to the servers at once, and returns an answer for each, in their order.
-// Requests that it stops waiting for run on, so that a silent server is found out.
+// ask asks the servers in parallel, and returns an answer for each, in their order.
+// Requests that it stops waiting for keep running, so that a silent server is marked as failed.
 func (c *Client) ask(ctx context.Context, servers []*nameServer, q question) answers {
 	got := make(answers, len(servers))
 	arrivals := make(chan answer, len(servers))
@@ -176,14 +164,14 @@ func (c *Client) askOne(server *nameServer, q question) answer {
 		a.err = c.checkProxy(server)
 		a.proxy = a.err == nil
 	case a.proxy && isDenial(reply):
-		// Unlike a NameServer, a Proxy checks rights. That says nothing of its health.
+		// Unlike a NameServer, a Proxy checks rights. A denial does not mean that it is failing.
 		a.err, a.inconclusive = &producerpool.Error{Code: producerpool.CodeBrokerDenied, Detail: fmt.Sprintf("the Proxy %s %s. %s",
 			server.address, answered(reply), denialHint(reply, "the right to publish to this topic"))}, true
 	case reply.Code == wire.ReplySuccess && q.code == wire.RequestRoute:
-		a.err = a.readRoute(reply.Body)
+		a.listing, a.err = parseListing(reply.Body)
 		a.inconclusive = a.err != nil
 	case q.code == wire.RequestTopicList:
-		// A NameServer may be set to keep its list to itself, which says nothing of its health.
+		// A NameServer may be set to hide its list. That does not mean that it is failing.
 		a.topics, a.err = parseTopicList(reply)
 		a.inconclusive = a.err != nil
 	case reply.Code == wire.ReplySuccess:
@@ -198,17 +186,6 @@ func (c *Client) askOne(server *nameServer, q question) answer {
 		c.noteHealth(server, a.err)
 	}
 	return a
-}
-
-func (a *answer) readRoute(body []byte) error {
-	route, err := wire.ParseRoute(body)
-	if err != nil {
-		return err
-	}
-	if a.listing, err = listingOf(route); err == nil {
-		a.queues = route.Queues
-	}
-	return err
 }
 
 func (c *Client) callNameServer(server *nameServer, q question) (response, error) {
@@ -227,7 +204,7 @@ func (c *Client) callNameServer(server *nameServer, q question) (response, error
 		}
 		used := l.conn.Version() != 0
 		reply, err := l.call(c.ctx, q.code, fields, nil)
-		// An old connection may have died unnoticed, which says nothing of the server.
+		// An old connection may have died unnoticed, so try once more on a new one.
 		if err == nil || retried || !used && !errors.Is(err, wire.ErrNotWritten) || errors.Is(err, wire.ErrNoReply) {
 			return reply, err
 		}
@@ -258,8 +235,8 @@ func (got answers) answered() []*nameServer {
 	return servers
 }
 
-// merged returns all that the servers list, or nil if none knows the topic. It fails if nothing
-// is listed and their word is not enough to say so.
+// merged returns all that the servers list, or nil if none knows the topic. If nothing is listed,
+// it fails unless some server answered and no answer was inconclusive.
 func (got answers) merged() (*listing, error) {
 	var all *listing
 	for _, a := range got {

@@ -15,7 +15,7 @@ import (
 
 const probeTimeout = 1500 * time.Millisecond
 
-// A probeResult is what a broker says of a topic that the NameServers do not list for it.
+// A probeResult is a broker's answer about a topic that the NameServers do not list for it.
 type probeResult struct {
 	broker routecache.Broker
 	state  topicState
@@ -30,7 +30,7 @@ type probeResults []probeResult
 type topicState uint8
 
 const (
-	// undecided is a broker that is up, but too busy to say or not willing to.
+	// undecided is a broker that is up, but is too busy to answer or refuses to.
 	undecided topicState = iota
 	hasTopic
 	lacksTopic
@@ -55,12 +55,12 @@ func (c *Client) probeAll(ctx context.Context, topic string, brokers []routecach
 	}
 	probes.Wait()
 	c.keepRegistered(ctx, found)
-	// Probes that were cut short say nothing of the brokers.
+	// Probes that were cancelled prove nothing.
 	return found, errors.Join(context.Cause(ctx), context.Cause(c.ctx))
 }
 
-// keepRegistered takes a silent broker for a slow one while a NameServer knows its master.
-// If they have missed its topic, nothing would bring it back into the route.
+// keepRegistered treats a silent broker as slow, not down, while a NameServer lists its master. If the
+// NameServers have missed its topic and the broker were dropped, nothing would bring it back into the route.
 func (c *Client) keepRegistered(ctx context.Context, found probeResults) {
 	if !slices.ContainsFunc(found, func(f probeResult) bool { return f.state == away && !f.broker.Template }) {
 		return
@@ -102,7 +102,7 @@ func (c *Client) probe(ctx context.Context, topic string, broker routecache.Brok
 	}
 }
 
-// keep returns the part of the previous route that the probeResults leave standing, in its old order.
+// keep returns the part of the previous route that is still valid after the probes, in its old order.
 func (found probeResults) keep(previous routecache.Route) routecache.Route {
 	var kept routecache.Route
 	withQueues := make(map[string]bool)
@@ -114,7 +114,7 @@ func (found probeResults) keep(previous routecache.Route) routecache.Route {
 		case f.state == away && !f.broker.Template:
 			continue
 		default:
-			// A NameServer can miss a new topic until the broker's next change, so the broker's word counts.
+			// A NameServer can miss a new topic until the broker's next change, so the broker's answer wins.
 			f.broker.Template = f.broker.Template && f.state != hasTopic
 			withQueues[f.broker.Name] = true
 		}

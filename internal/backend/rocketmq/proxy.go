@@ -9,7 +9,7 @@ import (
 	"mqgateway/routecache"
 )
 
-// A 5.x Proxy in cluster mode stands in for the NameServers and for every broker. It answers requests
+// A 5.x Proxy in cluster mode acts as the NameServers and as every broker. It answers requests
 // for routes, passes sends and pulls on to the broker that they name, and refuses the rest.
 
 // skipTypeCheck is the property for which a Proxy of 5.3.3 or later passes on a send of any type.
@@ -20,7 +20,7 @@ var typeRefusal = regexp.MustCompile(`expected type is (\w+), but actual type is
 // isProxysRoute tells a Proxy's reply to a request for a route from a NameServer's, which has no fields.
 func isProxysRoute(reply response) bool { return reply.Fields.Get(wire.FieldTraceOn) != "" }
 
-// checkProxy returns nil if a server that does not list brokers is a Proxy, and takes our credentials.
+// checkProxy returns nil if a server that does not list brokers is a Proxy, and accepts our credentials.
 func (c *Client) checkProxy(server *nameServer) error {
 	reply, err := c.callNameServer(server, question{code: wire.RequestRoute, topic: wire.TemplateTopic})
 	switch {
@@ -63,7 +63,7 @@ func (c *Client) dropUnforwarded(ctx context.Context, servers []*nameServer, l *
 	return nil
 }
 
-// refusedType returns the topic's and the message's type, if a Proxy refused a send for their difference.
+// refusedType returns the topic's and the message's type, if a Proxy refused a send because they differ.
 func refusedType(reply response) (topic, message string, ok bool) {
 	if reply.Frame == nil || reply.Code != wire.ReplyMessageIllegal {
 		return "", "", false

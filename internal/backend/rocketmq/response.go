@@ -16,7 +16,7 @@ type response struct {
 	signature string
 }
 
-// quotableRemark hides the access key too, since two swapped files put the secret there.
+// quotableRemark hides the access key too, because it holds the secret if the two files were swapped.
 func (r response) quotableRemark() string {
 	if r.signature == "" {
 		return r.Remark

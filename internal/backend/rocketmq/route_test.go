@@ -106,7 +106,7 @@ func TestUnusableRouteIsAFailureAndNeverAMissingTopic(t *testing.T) {
 	}
 }
 
-func TestNameServersThatDisagreeAreUnited(t *testing.T) {
+func TestNameServersThatDisagreeAreMerged(t *testing.T) {
 	a, b := masterData("a"), masterData("b")
 	twoOnA := routeBody("", queueData("a", 6, 2), a)
 	for name, c := range map[string]struct{ other, want string }{

@@ -67,7 +67,7 @@ func (l *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerpo
 	}
 }
 
-// batchFault finds what a broker would acknowledge and then get wrong.
+// batchFault finds a batch that a broker would acknowledge, but store wrongly.
 func batchFault(b *producerpool.Batch) string {
 	if n := len(b.Messages); n == 0 || n > wire.MaxBatchEntries {
 		return fmt.Sprintf("a batch holds from 1 to %d messages, not %d", wire.MaxBatchEntries, n)

@@ -16,7 +16,7 @@ type sendBuffer struct {
 }
 
 // A sendBufferPool keeps buffers apart by size. A small send that awaits a slow broker must not hold
-// the room that some large batch once needed.
+// the buffer that a large batch once needed.
 type sendBufferPool struct {
 	// bySize[n] has room for a body of under 1<<n bytes.
 	bySize [21]sync.Pool

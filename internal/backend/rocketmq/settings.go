@@ -39,7 +39,7 @@ type brokerSettings struct {
 	askedAt time.Time
 	// version is the broker's release number. It is known even if the rest is not.
 	version int
-	// hidden says why the broker would not tell. The fields below then hold what is safe to assume.
+	// hidden says why the broker did not give its settings. The fields below then hold safe defaults.
 	hidden error
 
 	levels wire.DelayLevels
@@ -49,7 +49,7 @@ type brokerSettings struct {
 	maxTimer    time.Duration
 	replication replication
 
-	// noIndex names the setting for which the broker cannot find messages, or is "".
+	// noIndex names the setting that keeps the broker from finding messages, or is "".
 	noIndex    string
 	indexLag   time.Duration
 	queryLimit int
@@ -76,7 +76,7 @@ func (c *Client) settingsOf(ctx context.Context, broker routecache.Broker, topic
 	return settings, nil
 }
 
-// cacheOf goes by name, because one connection to a Proxy reaches many brokers.
+// cacheOf has an entry for each broker name, because one connection to a Proxy reaches many brokers.
 func (l *sharedConn) cacheOf(broker string) *cachedSettings {
 	entry, ok := l.brokers.Load(broker)
 	if !ok {
@@ -85,7 +85,7 @@ func (l *sharedConn) cacheOf(broker string) *cachedSettings {
 	return entry.(*cachedSettings)
 }
 
-// fixedSettings is settings for what changes only with a restart, so one answer serves for the whole connection.
+// fixedSettings is for settings that change only with a restart, so it asks only once for each connection.
 func (l *sharedConn) fixedSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
 	if known := l.cacheOf(broker).known.Load(); known != nil && known.hidden == nil {
 		return known, nil
@@ -117,7 +117,7 @@ func (l *sharedConn) settings(ctx context.Context, broker, topic string) (*broke
 		return nil, fmt.Errorf("asking for its settings: %w", err)
 	}
 	if old != nil && old.hidden == nil {
-		// A running broker reports a change of these at once, but makes it only at a restart.
+		// A running broker reports a change of these at once, but applies it only after a restart.
 		settings.levels, settings.levelsFromFlag, settings.replication = old.levels, old.levelsFromFlag, old.replication
 	}
 	cache.known.Store(settings)

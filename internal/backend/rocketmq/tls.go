@@ -12,7 +12,7 @@ import (
 	"mqgateway/internal/watchfile"
 )
 
-// TLS says how NameServers and brokers are spoken to and verified.
+// TLS says whether connections to NameServers and brokers use TLS, and how certificates are verified.
 type TLS struct {
 	Enabled bool
 	// CAFile holds the authorities to trust in place of the system's, and is read again when it changes.
@@ -58,7 +58,7 @@ func handshakeHint(err error, host string) string {
 			"(--nameserver, --broker-address OLD=NEW); %s", host, stock)
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return "Renew the server's certificate, or mend this machine's clock"
+		return "Renew the server's certificate, or correct this machine's clock"
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "Name the authority that signed the server's certificate with --broker-ca-file; " + stock
@@ -69,7 +69,7 @@ func handshakeHint(err error, host string) string {
 	return "If the server does not speak TLS, set its tls.server.mode to permissive or enforcing, or turn --broker-tls off"
 }
 
-// An abruptConn closes without TLS's farewell, which a stalled server would hold up for 5 s.
+// An abruptConn closes without TLS's close_notify, which would block for 5 s if the server is stalled.
 type abruptConn struct{ *tls.Conn }
 
 func (c abruptConn) Close() error { return c.NetConn().Close() }

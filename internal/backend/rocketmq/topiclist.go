@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
@@ -14,58 +13,48 @@ import (
 )
 
 const (
-	// Names without a known route are put to the NameServers one by one only up to this rate.
+	// The NameServers are asked about single names without a known route only up to this rate.
 	newNamesPerSecond = 50
 	newNamesBurst     = 2000
-	// directoryLife is how long one copy of the topic list serves.
-	directoryLife = time.Second
+	// topicListLife is how long one topicList is used.
+	topicListLife = time.Second
 )
 
-// A directory is the NameServers' list of all topics. Under a flood of invented names it tells
-// the real ones from the rest, for one query a second.
-type directory struct {
-	mu      sync.Mutex
-	edition *edition
-}
-
-type edition struct {
-	began time.Time
-	// ready is closed once topics is set, and over once the next edition may be fetched.
-	ready, over chan struct{}
+// A topicList is a copy of the NameServers' list of all topics. When callers send many names
+// that do not exist, it tells the real ones from the rest with one query a second.
+type topicList struct {
+	askedAt time.Time
+	// ready is closed when topics is set, and expired when the next list may be fetched.
+	ready, expired chan struct{}
 	// topics is empty if no NameServer gave its list.
-	topics map[string]struct{}
+	topics map[string]bool
 }
 
-// screen returns nil if the NameServers may be asked about a name that has no route yet.
-func (c *Client) screen(ctx context.Context, q routecache.Query) error {
+// allowNewName returns nil if the NameServers may be asked about a name that has no route yet.
+func (c *Client) allowNewName(ctx context.Context, q routecache.Query) error {
 	if c.newNames.Allow() {
 		return nil
 	}
-	asked := time.Now()
-	for {
-		e := c.currentEdition()
-		if err := await(ctx, e.ready); err != nil {
+	for began := time.Now(); ; {
+		list := c.currentTopicList()
+		if err := awaitTopicList(ctx, list.ready); err != nil || list.topics[c.prefix+q.Topic] {
 			return err
 		}
-		if _, listed := e.topics[c.prefix+q.Topic]; listed {
-			return nil
-		}
-		if len(e.topics) == 0 || !e.began.Before(asked) && q.Create {
-			break
-		}
-		if !e.began.Before(asked) {
+		switch fresh := !list.askedAt.Before(began); {
+		case len(list.topics) == 0, fresh && q.Create:
+			return fmt.Errorf("%w: callers are naming more than %d unknown topics a second; retry shortly, or create %q first",
+				routecache.ErrTooManyTopics, newNamesPerSecond, q.Topic)
+		case fresh:
 			return notFound(q.Topic, "create it")
 		}
-		// The topic may have been made since this list was.
-		if err := await(ctx, e.over); err != nil {
+		// The topic may have been created after this list was fetched.
+		if err := awaitTopicList(ctx, list.expired); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("%w: callers are naming more than %d unknown topics a second; retry shortly, or create %q first",
-		routecache.ErrTooManyTopics, newNamesPerSecond, q.Topic)
 }
 
-func await(ctx context.Context, event <-chan struct{}) error {
+func awaitTopicList(ctx context.Context, event <-chan struct{}) error {
 	select {
 	case <-event:
 		return nil
@@ -74,34 +63,32 @@ func await(ctx context.Context, event <-chan struct{}) error {
 	}
 }
 
-func (c *Client) currentEdition() *edition {
-	d := &c.directory
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.edition == nil {
-		e := &edition{began: time.Now(), ready: make(chan struct{}), over: make(chan struct{})}
-		if c.spawn(func() { c.keepEdition(e) }) != nil {
-			close(e.ready)
+func (c *Client) currentTopicList() *topicList {
+	c.topicListMu.Lock()
+	defer c.topicListMu.Unlock()
+	if c.topicList == nil {
+		list := &topicList{askedAt: time.Now(), ready: make(chan struct{}), expired: make(chan struct{}), topics: map[string]bool{}}
+		if c.spawn(func() { c.fetchTopicList(list) }) != nil {
+			close(list.ready)
 		}
-		d.edition = e
+		c.topicList = list
 	}
-	return d.edition
+	return c.topicList
 }
 
-// keepEdition owns an edition from its fetching until its memory is given up.
-func (c *Client) keepEdition(e *edition) {
-	e.topics = map[string]struct{}{}
+// fetchTopicList fills the list, and drops it when it expires.
+func (c *Client) fetchTopicList(list *topicList) {
 	for _, a := range c.askAll(c.ctx, question{code: wire.RequestTopicList, grace: slowServerWait}) {
 		for _, topic := range a.topics {
-			e.topics[topic] = struct{}{}
+			list.topics[topic] = true
 		}
 	}
-	close(e.ready)
-	_ = wait.For(c.ctx, directoryLife)
-	c.directory.mu.Lock()
-	defer c.directory.mu.Unlock()
-	c.directory.edition = nil
-	close(e.over)
+	close(list.ready)
+	_ = wait.For(c.ctx, topicListLife)
+	c.topicListMu.Lock()
+	defer c.topicListMu.Unlock()
+	c.topicList = nil
+	close(list.expired)
 }
 
 func parseTopicList(reply response) ([]string, error) {

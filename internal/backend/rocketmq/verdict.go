@@ -35,7 +35,7 @@ func refused(code producerpool.Code, retry producerpool.Retry, advice string) me
 	return meaning{outcome: producerpool.NotStored, code: code, retry: retry, advice: advice}
 }
 
-// moved is a refusal that a fresh route may mend.
+// moved is a refusal that a fresh route may fix.
 func moved(code producerpool.Code, advice string) meaning {
 	m := refused(code, producerpool.RetryLater, advice)
 	m.staleRoute = true
@@ -57,7 +57,6 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 
 		overloaded = "The broker is overloaded; try again shortly"
 		stale      = "The topic's queues are changing; try again shortly"
-		limits     = "Check the message against the broker's maxMessageSize"
 	)
 	is := func(code int, remark string) bool {
 		return reply.Code == code && strings.Contains(reply.Remark, remark)
@@ -79,7 +78,7 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 		mayBeDLedger && is(wire.ReplySystemError, fewReplicasRemark):
 		return meaning{}
 	case is(wire.ReplySystemError, fewReplicasRemark):
-		return moved(unavailable, "Too few of the broker's replicas are up and in step; start them, or see its inSyncReplicas")
+		return moved(unavailable, "Too few of the broker's replicas are up and in sync; start them, or see its inSyncReplicas")
 
 	case is(wire.ReplySystemBusy, "[REJECTREQUEST]"): // also how a 5.x slave refuses
 		return moved(busy, overloaded)
@@ -102,12 +101,10 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 		return refused(producerpool.CodeInvalidRequest, never, "Keep the delay within that range, or raise the broker's timerMaxDelaySec")
 	case is(wire.ReplyMessageIllegal, "message key is missing"):
 		return refused(rejected, singly, "The topic is compacted by the property KEYS; set --key-property KEYS for it and give a key, or give lookup_keys")
-	case wrongType: // A Proxy takes every batch for NORMAL.
+	case wrongType: // A Proxy treats every batch as NORMAL.
 		return refused(rejected, singly, typeAdvice(topicType, messageType))
-	case is(wire.ReplyMessageIllegal, ""):
-		return refused(rejected, singly, limits)
-	case is(wire.ReplySystemError, "size exceeded"):
-		return refused(rejected, singly, limits)
+	case is(wire.ReplyMessageIllegal, ""), is(wire.ReplySystemError, "size exceeded"):
+		return refused(rejected, singly, "Check the message against the broker's maxMessageSize")
 	case is(wire.ReplySystemError, "timerWheelEnable"):
 		return refused(producerpool.CodeUnsupportedByBroker, never, "Set timerWheelEnable=true on the broker, or use delay_level")
 	case is(wire.ReplyNoPermission, "Sending message to topic["), is(wire.ReplySystemError, "The specified topic"),
@@ -121,7 +118,7 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 	return meaning{}
 }
 
-// judge turns a reply into a Verdict. A delayed message is due at a time that is not zero.
+// judge turns a reply into a Verdict. due is zero unless the message is delayed.
 func (l *sharedConn) judge(ctx context.Context, b *producerpool.Batch, reply response, due time.Time) producerpool.Verdict {
 	c, broker, mode := l.client, b.Broker, unknownReplication
 	if dependsOnReplication(reply) {

@@ -13,7 +13,7 @@
  */
 
 const POLL_MS = 2000;
-const PATIENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 const OLD_ERROR_SECONDS = 300;
 /** @type {Record<string, string>} */
 const TONES = { answering: "good", connected: "good", connecting: "warn", "not answering": "bad", unreachable: "bad", refusing: "bad" };
@@ -241,7 +241,7 @@ async function poll() {
   clearTimeout(timer);
   const thisPoll = ++latestPoll;
   /** @type {Status | undefined} */
-  const status = await fetch(`status.json?${new URLSearchParams({ topic: filter.value })}`, { signal: AbortSignal.timeout(PATIENCE_MS) })
+  const status = await fetch(`status.json?${new URLSearchParams({ topic: filter.value })}`, { signal: AbortSignal.timeout(TIMEOUT_MS) })
     .then((response) => (response.ok ? response.json() : undefined))
     .catch(() => undefined);
   if (thisPoll !== latestPoll) return;

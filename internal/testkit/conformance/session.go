@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	patience        = time.Minute // More than the 30 s between a broker's registrations.
+	awaitTimeout    = time.Minute // More than the 30 s between a broker's registrations.
 	pollInterval    = 20 * time.Millisecond
 	clusterName     = "DefaultCluster"
 	brokerA         = "broker-a"
@@ -108,7 +108,7 @@ func (s *session) invalidParameter() int {
 
 func (s *session) dial(address string) net.Conn {
 	s.Helper()
-	socket, err := (&net.Dialer{Timeout: patience}).DialContext(s.Context(), "tcp", address)
+	socket, err := (&net.Dialer{Timeout: awaitTimeout}).DialContext(s.Context(), "tcp", address)
 	s.check(err)
 	s.Cleanup(func() { _ = socket.Close() })
 	return socket
@@ -118,7 +118,7 @@ func (s *session) dial(address string) net.Conn {
 func (s *session) write(address string, frames ...*wire.Frame) net.Conn {
 	s.Helper()
 	socket := s.dial(address)
-	s.check(socket.SetDeadline(time.Now().Add(patience)))
+	s.check(socket.SetDeadline(time.Now().Add(awaitTimeout)))
 	for _, f := range frames {
 		encoded, err := wire.AppendFrame(nil, f)
 		s.check(err)
@@ -131,7 +131,7 @@ func (s *session) write(address string, frames ...*wire.Frame) net.Conn {
 func (s *session) call(address string, f *wire.Frame) *wire.Frame {
 	s.Helper()
 	if s.conns[address] == nil {
-		s.conns[address] = wire.NewConn(s.dial(address), patience)
+		s.conns[address] = wire.NewConn(s.dial(address), awaitTimeout)
 		s.Cleanup(s.conns[address].Close)
 	}
 	reply, err := s.conns[address].Call(s.Context(), f)
@@ -164,9 +164,9 @@ func (s *session) await(what string, done func() bool) {
 	s.Helper()
 	tick := time.NewTicker(pollInterval)
 	defer tick.Stop()
-	for deadline := time.Now().Add(patience); !done(); <-tick.C {
+	for deadline := time.Now().Add(awaitTimeout); !done(); <-tick.C {
 		if time.Now().After(deadline) {
-			s.Fatalf("waited %v for %s", patience, what)
+			s.Fatalf("waited %v for %s", awaitTimeout, what)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func ownSettings(s *session) {
 	}
 }
 
-// actingMaster shows that a route cannot tell this master from a slave that stands in, and the list of brokers can.
+// actingMaster shows that a route cannot tell this master from a slave that acts as master, and the list of brokers can.
 func actingMaster(s *session) {
 	s.setTopic(brokerA, 1, 1, wire.PermRead)
 	route, err := wire.ParseRoute(s.ok(s.askRoute(s.topic)).Body)

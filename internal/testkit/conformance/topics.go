@@ -124,7 +124,7 @@ func probes(s *session) {
 	reply := probe(brokerA, missingTemplate)
 	s.refused(reply, s.invalidParameter(), queueRefusal)
 	equal(s, "the remark begins with the refusal", strings.HasPrefix(reply.Remark, queueRefusal), true)
-	// 5.x trips over an empty body before it looks at the topic or the queue, so a probe needs one.
+	// 5.x fails on an empty body before it looks at the topic or the queue, so a probe needs one.
 	empty := s.single("", wire.SendQueue, math.MaxInt32)
 	s.refused(s.ask(empty), wire.ReplySystemError, byLine(s.Target, queueRefusal, "NullPointerException"))
 	s.refused(s.call(s.brokers[brokerB], empty), byLine(s.Target, wire.ReplyTopicNotExist, wire.ReplySystemError), byLine(s.Target, "not exist", "NullPointerException"))

@@ -78,9 +78,11 @@ func Start(t testing.TB, options Options) *Gateway {
 		Backend: backend,
 		Topic:   func(string) *producerpool.TopicConfig { return &settings },
 	})
-	publisher := start(t, idempotency.New, options.Idempotency, idempotency.Config{
+	logger := slog.New(slog.DiscardHandler)
+	publisher := idempotency.New(changed(options.Idempotency, idempotency.Config{
 		Next: g.Pool, Pool: g.Pool, Routes: g.Routes, Finder: backend, Redis: routes.Redis, Fleet: routes.Fleet,
-	})
+		Window: func(string) time.Duration { return 10 * time.Minute }, OnFailed: func(producerpool.Report) {}, Logger: logger,
+	}))
 	t.Cleanup(func() {
 		// A test may leave sends stuck on purpose, so an unfinished drain is no failure.
 		ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
@@ -89,14 +91,9 @@ func Start(t testing.TB, options Options) *Gateway {
 		publisher.Close()
 	})
 
-	checks := msgcheck.Config{
-		Client: backend, Routes: g.Routes, Strict: func(string) bool { return false },
-		Refresh: 30 * time.Second, MaxTopics: 100, Logger: slog.New(slog.DiscardHandler),
-	}
-	if options.Checks != nil {
-		options.Checks(&checks)
-	}
-	checker := msgcheck.New(checks)
+	checker := msgcheck.New(changed(options.Checks, msgcheck.Config{
+		Client: backend, Routes: g.Routes, Strict: func(string) bool { return false }, Refresh: 30 * time.Second, MaxTopics: 100, Logger: logger,
+	}))
 	t.Cleanup(checker.Close)
 
 	admin := &handlers.Caller{Admin: true}
@@ -145,12 +142,16 @@ func (g *Gateway) startRoutes(source routecache.Source, options Options) routeca
 
 func start[Config, Part any](t testing.TB, construct func(Config) (Part, error), change func(*Config), config Config) Part {
 	t.Helper()
-	if change != nil {
-		change(&config)
-	}
-	part, err := construct(config)
+	part, err := construct(changed(change, config))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return part
+}
+
+func changed[Config any](change func(*Config), config Config) Config {
+	if change != nil {
+		change(&config)
+	}
+	return config
 }

@@ -122,11 +122,14 @@ func (w *World) Sidecar(o Options) *Sidecar {
 		OnSettled: s.settled, OnCutover: s.cutOver,
 	}))(w.t)
 
-	keys := idempotency.Config{Next: s.Pool, Pool: s.Pool, Routes: s.Routes, Finder: s.Client, Redis: routes.Redis, Fleet: Fleet, Logger: logger}
+	keys := idempotency.Config{
+		Next: s.Pool, Pool: s.Pool, Routes: s.Routes, Finder: s.Client, Redis: routes.Redis, Fleet: Fleet,
+		Window: func(string) time.Duration { return 10 * time.Minute }, OnFailed: func(producerpool.Report) {}, Logger: logger,
+	}
 	if o.Idempotency != nil {
 		o.Idempotency(&keys)
 	}
-	s.Publisher = must(idempotency.New(keys))(w.t)
+	s.Publisher = idempotency.New(keys)
 
 	s.stop = sync.OnceFunc(func() {
 		ended, cancel := context.WithCancel(context.Background())

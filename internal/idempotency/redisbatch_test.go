@@ -14,7 +14,7 @@ func TestRequestsShareRoundTripsAndWaitLittleForThem(t *testing.T) {
 		const roundTrip = 100 * time.Millisecond
 		var mu sync.Mutex
 		var sizes []int
-		cs := newConvoys(func(commands []*command) {
+		batcher := newRedisBatcher(func(commands []*command) {
 			time.Sleep(roundTrip)
 			for _, cmd := range commands {
 				cmd.reply = []any{cmd.key}
@@ -25,17 +25,17 @@ func TestRequestsShareRoundTripsAndWaitLittleForThem(t *testing.T) {
 		})
 		began := time.Now()
 		var requests sync.WaitGroup
-		for range convoysAtOnce + maxConvoy + 10 {
+		for range usualBatches + maxBatchSize + 10 {
 			requests.Go(func() {
 				cmd := &command{deadline: began.Add(time.Second)}
-				if cs.run([]*command{cmd}); cmd.reply == nil {
+				if batcher.runPart([]*command{cmd}); cmd.reply == nil {
 					t.Error("a request went on before its command was answered")
 				}
 			})
 			synctest.Wait()
 		}
 		requests.Wait()
-		if slices.Sort(sizes); !slices.Equal(sizes, []int{1, 1, 10, maxConvoy}) || time.Since(began) != roundTrip+convoyWait {
+		if slices.Sort(sizes); !slices.Equal(sizes, []int{1, 1, 10, maxBatchSize}) || time.Since(began) != roundTrip+collectWait {
 			t.Errorf("round trips of %v commands took %v of fake time", sizes, time.Since(began))
 		}
 	})
@@ -44,7 +44,7 @@ func TestRequestsShareRoundTripsAndWaitLittleForThem(t *testing.T) {
 func TestASlowRedisHoldsSmallRequestsForOneRoundTripBeyondTheirDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const roundTrip, timeout = 2 * time.Second, 3 * time.Second
-		q := newQueue(newConvoys(func([]*command) { time.Sleep(roundTrip) }))
+		batcher := newRedisBatcher(func([]*command) { time.Sleep(roundTrip) })
 		began := time.Now()
 		var requests sync.WaitGroup
 		var unsent atomic.Int64
@@ -53,11 +53,14 @@ func TestASlowRedisHoldsSmallRequestsForOneRoundTripBeyondTheirDeadline(t *testi
 			for i := range commands {
 				commands[i] = &command{}
 			}
-			requests.Go(func() { unsent.Add(int64(len(q.run(commands, began.Add(timeout))))) })
+			requests.Go(func() {
+				batcher.run(commands, began.Add(timeout), nil)
+				unsent.Add(int64(len(slices.DeleteFunc(commands, func(cmd *command) bool { return cmd.sent }))))
+			})
 			synctest.Wait()
 		}
 		requests.Wait()
-		if took := time.Since(began); took > timeout+roundTrip || unsent.Load() < 100*maxWhole-2*maxConvoys*maxConvoy {
+		if took := time.Since(began); took > timeout+roundTrip || unsent.Load() < 100*maxWhole-2*maxBatches*maxBatchSize {
 			t.Errorf("the requests took %v of fake time, and %d commands were not sent", took, unsent.Load())
 		}
 	})

@@ -2,15 +2,45 @@ package rocketmq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
+
+// The methods of backend.Checker.
+
+// HasUnusualDelay reports whether the delay is beyond --delay-levels, or beyond a stock broker's longest timer.
+func (c *Client) HasUnusualDelay(m *producerpool.Message) bool {
+	return m.DelayLevel > len(c.config.DelayLevels) || timerOf(m) > wire.StockMaxTimer
+}
+
+// CheckDelay asks one of the topic's brokers whether it would accept the delay, so that the
+// message can be refused before it is queued.
+func (c *Client) CheckDelay(ctx context.Context, topic string, route routecache.Route, m *producerpool.Message) error {
+	var refusal *producerpool.Error
+	err := c.askAny(ctx, route, func(ctx context.Context, broker routecache.Broker) error {
+		s, err := c.settingsOf(ctx, broker, topic)
+		if err != nil {
+			return err
+		}
+		if _, refusal = c.scheduleAt(broker, s, m); refusal == nil && s.maxTimer > 0 && timerOf(m) > s.maxTimer {
+			refusal = &producerpool.Error{Code: producerpool.CodeInvalidRequest, Field: delayField(m), Detail: fmt.Sprintf(
+				"%s holds a message back for at most %s; ask for less, or raise its %s", c.describe(broker), wire.DelayLevels{s.maxTimer}, wire.SettingMaxTimer)}
+		}
+		return nil
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return err
+}
 
 // TopicType reads the topic's message.type. A topic has none on RocketMQ 4.9, or if a send creates it.
 func (c *Client) TopicType(ctx context.Context, topic string, route routecache.Route) (topicType backend.TopicType, err error) {
@@ -82,9 +112,40 @@ func (c *Client) TagFault(tag string) *producerpool.Error {
 	case tag[0] <= ' ' || tag[len(tag)-1] <= ' ':
 		detail = "it begins or ends with a space or a control character, which filters drop, so no filter can match it; trim it"
 	case tag == "*":
-		detail = "a filter takes * for every tag, so none can pick out this one; choose another tag"
+		detail = "in a filter * means every tag, so no filter can select only this one; choose another tag"
 	default:
 		return nil
 	}
 	return &producerpool.Error{Code: producerpool.CodeInvalidRequest, Field: "tag", Detail: detail}
+}
+
+// askAny calls ask for one broker of the route after another, until it succeeds.
+func (c *Client) askAny(ctx context.Context, route routecache.Route, ask func(context.Context, routecache.Broker) error) error {
+	const timeout = 2 * time.Second
+	// A frozen broker stays connected, so the broker that answered most recently goes first.
+	brokers := slices.SortedStableFunc(slices.Values(route.Brokers), func(a, b routecache.Broker) int {
+		return c.lastAnswer(b).Compare(c.lastAnswer(a))
+	})
+	last := errors.New("no broker of the topic has a master")
+	for _, broker := range brokers {
+		ctx, cancel := backend.WithTimeout(ctx, timeout)
+		last = ask(ctx, broker)
+		if cancel(); last == nil {
+			return nil
+		}
+	}
+	return &producerpool.Error{Code: producerpool.CodeBrokerUnreachable, Detail: "the message cannot be checked against the broker's settings: " + last.Error()}
+}
+
+// lastAnswer is when the broker last sent its settings. Without that, a connected broker sorts before the others.
+func (c *Client) lastAnswer(broker routecache.Broker) time.Time {
+	server := c.BrokerState(broker)
+	l, found := c.brokerConns.byAddress.Load(server.Address)
+	if server.State != backend.Connected || !found {
+		return time.Time{}
+	}
+	if known := l.(*sharedConn).cacheOf(broker.Name).known.Load(); known != nil {
+		return known.askedAt
+	}
+	return time.Unix(0, 0)
 }
