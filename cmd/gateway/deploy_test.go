@@ -11,6 +11,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/goccy/go-yaml"
 
+	"mqgateway/internal/app"
 	"mqgateway/internal/config"
 )
 
@@ -24,7 +25,7 @@ func deployed(t *testing.T, name string) string {
 
 func settingsFrom(t *testing.T, environment ...string) *config.Config {
 	t.Helper()
-	settings, err := config.NewFlags(config.Serve).Load(environment)
+	settings, err := app.LoadSettings(config.Serve, nil, environment)
 	if err != nil || len(settings.Warnings) > 0 {
 		t.Fatal(err, settings)
 	}
@@ -70,7 +71,7 @@ func TestKubernetesExampleFitsTheGateway(t *testing.T) {
 	}
 }
 
-func TestSystemdUnitOutwaitsTheDrain(t *testing.T) {
+func TestSystemdUnitWaitsLongerThanTheDrain(t *testing.T) {
 	settings := settingsFrom(t, "GATEWAY_CONFIG=../../deploy/gateway.yaml")
 	allowed, err := time.ParseDuration(regexp.MustCompile(`TimeoutStopSec=(\d+)`).FindStringSubmatch(deployed(t, "gateway.service"))[1] + "s")
 	if needed := settings.ShutdownDelay + settings.DrainTimeout + lastSteps; err != nil || allowed < needed {
@@ -98,7 +99,7 @@ func TestComposeHeapsAreConsistent(t *testing.T) {
 	}
 }
 
-// everyMetric returns /metrics once a gateway has had cause to show them all.
+// everyMetric returns /metrics once a gateway has produced every metric.
 func everyMetric(t *testing.T) string {
 	t.Helper()
 	gateway, cluster := serve(t, "--route-refresh=50ms", "--redis=redis://"+miniredis.RunT(t).Addr())

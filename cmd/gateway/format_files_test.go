@@ -19,7 +19,7 @@ func TestASettingsFileOfFormat1StillOpens(t *testing.T) {
 		{s.TLSCertFile, "/etc/gateway/cert.pem"}, {s.TLSKeyFile, "/etc/gateway/key.pem"},
 		{[2]string(s.NameServers), [2]string{"rocketmq-1:9876", "rocketmq-2:9876"}}, {s.BrokerAddresses["10.0.0.5:10911"], "127.0.0.1:20911"},
 		{s.ProducerGroup, "shop-gateway"}, {s.NamespaceMode, "header"}, {s.Fleet(), "east/shop"},
-		{s.BrokerCredentials.AccessKey.File, "/etc/gateway/access-key"}, {s.BrokerCredentials.SecretKey.File, "/etc/gateway/secret-key"},
+		{s.AccessKey.File, "/etc/gateway/access-key"}, {s.SecretKey.File, "/etc/gateway/secret-key"},
 		{s.BrokerTLS.Enabled, true}, {s.BrokerTLS.CAFile, "/etc/gateway/ca.pem"}, {s.BrokerTLS.Insecure, false},
 		{s.Redis != nil, true}, {s.RedisPasswordFile, "/etc/gateway/redis-password"}, {s.RouteRefresh, 15 * time.Second},
 		{s.MaxPendingBytes, int64(128 << 20)}, {s.MaxTopics, 500}, {s.ShutdownDelay, 3 * time.Second}, {s.DrainTimeout, 25 * time.Second},

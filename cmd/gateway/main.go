@@ -9,13 +9,11 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-
-	"github.com/alecthomas/kong"
+	"time"
 
 	"mqgateway/internal/app"
 	"mqgateway/internal/config"
 	"mqgateway/internal/inspect"
-	"mqgateway/internal/telemetry"
 	"mqgateway/internal/text"
 )
 
@@ -28,10 +26,10 @@ const (
 func main() {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // As under nohup.
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores it.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	// A reader of the log that goes away must not cut the drain short, and `tail | head` is no failure.
+	// The drain must go on if the log's reader exits, and `gateway tail | head` is not a failure.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
@@ -39,95 +37,75 @@ func main() {
 		signal.Ignore(syscall.SIGHUP) // A closing terminal sends it twice.
 		stop()
 		<-signals
-		complain(os.Stderr, "stopped at once by a second signal; pending messages may be lost")
+		complainBeforeExit(os.Stderr, "stopped at once by a second signal; pending messages may be lost")
 		os.Exit(exitFailure)
 	}()
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-type commandLine struct {
-	Serve struct {
-		Settings kong.Plugins `embed:""`
-	} `cmd:"" help:"Run the gateway against a RocketMQ cluster."`
-	Dev struct {
-		Quiet    bool         `help:"Print no line for each message stored."`
-		Settings kong.Plugins `embed:""`
-	} `cmd:"" help:"Run the gateway on an embedded cluster, with nothing to install."`
-	Tail   tailCommand   `cmd:"" help:"Print a topic's messages, merged by store time."`
-	Find   findCommand   `cmd:"" help:"Print the messages with an id or a look-up key; exit 1 if there is none."`
-	Doctor doctorCommand `cmd:"" help:"Check the settings, the cluster and Redis, and say how to mend what fails; exit 1 then."`
-	Probe  struct {
-		Ready    bool         `help:"Ask whether it is ready to route, not only whether it is alive."`
-		Settings kong.Plugins `embed:""`
-	} `cmd:"" help:"Ask a running gateway how it is; exit 1 if it is unwell."`
-	Version struct{} `cmd:"" help:"Print the version and the commit."`
-}
-
 // run carries out one command line and returns the exit status. The end of ctx is the signal to stop.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	flags := map[string]*config.Flags{
-		"serve":  config.NewFlags(config.Serve),
-		"dev":    config.NewFlags(config.Dev),
-		"tail":   config.NewFlags(config.Read),
-		"find":   config.NewFlags(config.Read),
-		"doctor": config.NewFlags(config.Serve),
-		"probe":  config.NewFlags(config.Probe),
-	}
-	var line commandLine
-	line.Serve.Settings = kong.Plugins{flags["serve"].Grammar()}
-	line.Dev.Settings = kong.Plugins{flags["dev"].Grammar()}
-	line.Tail.Reading.Settings = kong.Plugins{flags["tail"].Grammar()}
-	line.Find.Reading.Settings = kong.Plugins{flags["find"].Grammar()}
-	line.Doctor.Settings = kong.Plugins{flags["doctor"].Grammar()}
-	line.Probe.Settings = kong.Plugins{flags["probe"].Grammar()}
-
-	helped := false
-	parser := kong.Must(&line, kong.Name("gateway"), kong.Description("An HTTP producer gateway for Apache RocketMQ."),
-		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
-	parsed, err := parser.Parse(args)
-	switch {
-	case helped:
-		return exitOK
-	case err != nil:
-		complain(stderr, withoutCredentials(err.Error(), args)+"\n`gateway --help` lists the commands and their flags")
-		return exitUsage
-	case parsed.Command() == "version":
-		return report(stderr, say(stdout, versionLine()))
-	}
-
-	command := parsed.Selected().Name
-	if command == "doctor" { // A wrong setting is one of its findings.
-		return report(stderr, line.Doctor.run(ctx, flags[command], stdout))
-	}
-	settings, err := flags[command].Load(os.Environ())
-	if err == nil && (command == "serve" || command == "dev") {
-		settings.Warnings = append(settings.Warnings, telemetry.CleanVariables()...)
+	line, err := parse(args)
+	if err == nil && !line.help {
+		err = line.validate()
 	}
 	if err != nil {
-		complain(stderr, err.Error())
+		complainBeforeExit(stderr, withoutCredentials(err.Error(), args)+"\n`gateway --help` lists the commands and their flags")
 		return exitUsage
 	}
+	status, err := line.execute(ctx, stdout, stderr)
+	switch {
+	case err == nil:
+		return exitOK
+	case line.name == "serve" || line.name == "dev":
+		complainBeforeExit(stderr, err.Error())
+	default: // The output may go to a pager, which reads when its user is ready.
+		complain(stderr, err.Error())
+	}
+	return status
+}
+
+// execute returns an error together with the exit status for it.
+func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (int, error) {
+	switch {
+	case l.help:
+		return exitFailure, say(stdout, l.helpText())
+	case l.name == "version":
+		return exitFailure, say(stdout, versionLine())
+	}
+	settings, err := app.LoadSettings(l.settings, l.values, os.Environ())
+	if l.name == "doctor" { // A wrong setting is one of its findings.
+		if err == nil {
+			err = app.CheckCallerFiles(settings, func(warning string) { settings.Warnings = append(settings.Warnings, warning) })
+		}
+		return exitFailure, checkUp(ctx, func() (*config.Config, error) { return settings, err }, l.topic, stdout)
+	}
+	if err != nil {
+		return exitUsage, err
+	}
 	options := app.Options{Settings: settings, Logger: app.NewLogger(settings, stderr), Version: version}
-	switch command {
+	switch l.name {
 	case "serve":
 		err = app.Serve(ctx, options)
 	case "dev":
-		err = app.Dev(ctx, options, stdout, line.Dev.Quiet)
-	case "tail":
-		err = line.Tail.run(ctx, settings, stdout, stderr)
-	case "find":
-		err = line.Find.run(ctx, settings, stdout, stderr)
+		err = app.Dev(ctx, options, stdout, l.quiet)
+	case "tail", "find":
+		err = readTopic(settings, l.topic, l.json, stdout, stderr, func(topic inspect.Topic) error {
+			if l.name == "find" {
+				return inspect.Find(ctx, topic, l.id+l.lookupKey, l.id != "")
+			}
+			return inspect.Tail(ctx, topic, inspect.Options{FromStart: l.fromStart, Follow: l.follow})
+		})
 	case "probe":
 		address := settings.Probe.Local()
-		if err = inspect.Probe(ctx, address.Network, address.Address, line.Probe.Ready); err == nil {
+		if err = inspect.Probe(ctx, address.Network, address.Address, l.ready); err == nil {
 			err = say(stdout, "ok")
 		}
 	}
-	return report(stderr, err)
+	return exitFailure, err
 }
 
-// withoutCredentials hides the password of a URL that kong quotes as a misplaced argument.
+// withoutCredentials hides the password of a URL that an error quotes, such as a misplaced argument.
 func withoutCredentials(message string, args []string) string {
 	for _, arg := range args {
 		_, rest, _ := strings.Cut(arg, "://")
@@ -138,21 +116,27 @@ func withoutCredentials(message string, args []string) string {
 	return message
 }
 
-func say(stdout io.Writer, words ...any) error {
-	_, err := fmt.Fprintln(stdout, words...)
+func say(stdout io.Writer, line string) error {
+	_, err := fmt.Fprintln(stdout, line)
 	return err
-}
-
-func report(stderr io.Writer, err error) int {
-	if err == nil {
-		return exitOK
-	}
-	complain(stderr, err.Error())
-	return exitFailure
 }
 
 func complain(stderr io.Writer, message string) {
 	for line := range strings.SplitSeq(message, "\n") {
-		_, _ = fmt.Fprintln(stderr, "gateway:", text.Line(line)) // There is nowhere else to say it.
+		_, _ = fmt.Fprintln(stderr, "gateway:", text.Line(line)) // There is nowhere to report this error.
+	}
+}
+
+// complainBeforeExit waits at most a second, because stderr may be a full pipe that nobody reads.
+// The exit that follows ends a write that is still blocked.
+func complainBeforeExit(stderr io.Writer, message string) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		complain(stderr, message)
+	}()
+	select {
+	case <-written:
+	case <-time.After(time.Second):
 	}
 }

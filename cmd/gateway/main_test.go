@@ -19,7 +19,7 @@ func TestCommandLine(t *testing.T) {
 	t.Parallel()
 	expectExit(t, exitOK, []string{"version"}, "gateway "+version+" commit ", "go1.")
 	expectExit(t, exitOK, []string{"--help"}, "serve", "dev", "probe", "version")
-	expectExit(t, exitOK, []string{"serve", "--help"}, "\nLimits\n", "--max-pending-bytes=SIZE", "64MiB")
+	expectExit(t, exitOK, []string{"serve", "--help"}, "\nLimits\n", "--max-pending-bytes SIZE", "64MiB")
 	expectExit(t, exitUsage, nil, "serve", "--help")
 	expectExit(t, exitUsage, onFreePorts("serve"), "no NameServer is set", "gateway dev")
 	expectExit(t, exitUsage, onFreePorts("dev", "--lingr=1s"), "--lingr", "--linger")
@@ -139,7 +139,7 @@ func TestReadinessDoesNotWaitForRedisWhileANameServerAnswers(t *testing.T) {
 	redis := miniredis.RunT(t)
 	var asked atomic.Bool
 	redis.Server().SetPreHook(func(_ *server.Peer, command string, args ...string) bool {
-		if command == "XREVRANGE" && args[len(args)-1] == "32" { // the look for the fleet's routes
+		if command == "XREVRANGE" && args[len(args)-1] == "32" { // the request for the shared routes
 			asked.Store(true)
 		}
 		return false
@@ -151,7 +151,7 @@ func TestReadinessDoesNotWaitForRedisWhileANameServerAnswers(t *testing.T) {
 	}
 	cluster.NameServers()[0].Stop()
 	if expect(t, gateway.get(gateway.ops+"/readyz"), "503"); !asked.Load() {
-		t.Error("Redis was not asked in the NameServer's place")
+		t.Error("Redis was not asked instead of the NameServer")
 	}
 }
 
@@ -169,6 +169,6 @@ func TestANewSidecarStartsFromRedisAlone(t *testing.T) {
 	expect(t, second.publish("orders", ""), "200 OK")
 	second.awaitMetric(`gateway_route_lookups_total{source="redis"} 1`)
 
-	stranger := start(t, "serve", redis, nameServer, "--namespace=other")
-	expect(t, stranger.get(stranger.ops+"/readyz"), "503")
+	otherNamespace := start(t, "serve", redis, nameServer, "--namespace=other")
+	expect(t, otherNamespace.get(otherNamespace.ops+"/readyz"), "503")
 }

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// version is the one place that names the release. The Makefile reads it too.
+// version names the release. The Makefile reads it too.
 const version = "0.1.0"
 
-// archivedCommit is filled in by git archive, whose copies have no repository for Go to ask.
+// archivedCommit is filled in by git archive, because Go finds no commit in an archive.
 const archivedCommit = "$Format:%H$"
 
 func versionLine() string {
@@ -21,7 +21,7 @@ func versionLine() string {
 	return fmt.Sprintf("gateway %s commit %s %s %s/%s", version, commit(settings, archivedCommit), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
-// commit prefers the archive's word: unpacked inside another repository, it would get that one's from Go.
+// commit prefers the archived commit. If the archive is unpacked inside another repository, Go reports that repository's commit.
 func commit(settings []debug.BuildSetting, archived string) string {
 	const digits = 12
 	if !strings.HasPrefix(archived, "$") {

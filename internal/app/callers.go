@@ -11,7 +11,7 @@ import (
 	"mqgateway/internal/watchfile"
 )
 
-// CheckCallerFiles reports what in the tokens files or the certificate would stop the start, and what would be warned of.
+// CheckCallerFiles reads the tokens files and the certificate as a start would. It passes each warning to warn.
 func CheckCallerFiles(settings *config.Config, warn func(string)) error {
 	_, err := auth.Open(auth.Config{
 		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, Logger: slog.New(slog.DiscardHandler),
@@ -45,7 +45,7 @@ func (g *gateway) openCallers() (err error) {
 	return nil
 }
 
-// readKeyPair only warns of a certificate that is out of date: it is for the callers to refuse it.
+// readKeyPair accepts an expired certificate with a warning. The callers decide whether to refuse it.
 func readKeyPair(certFile, keyFile string, warn func(string)) (*tls.Certificate, error) {
 	cert, err := watchfile.Read(certFile)
 	if err != nil {

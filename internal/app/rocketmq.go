@@ -1,9 +1,13 @@
 package app
 
 import (
+	"fmt"
 	"log/slog"
+	"regexp"
+	"strings"
 
 	"mqgateway/internal/backend/rocketmq"
+	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/config"
 )
 
@@ -16,8 +20,38 @@ func rocketMQConfig(c *config.Config, logger *slog.Logger) rocketmq.Config {
 		Namespace:       c.Namespace,
 		NamespaceMode:   rocketmq.NamespaceMode(c.NamespaceMode),
 		DelayLevels:     c.DelayLevels,
-		Credentials:     c.BrokerCredentials,
-		TLS:             c.BrokerTLS,
+		Credentials:     rocketmq.Credentials{AccessKey: rocketmq.Secret(c.AccessKey), SecretKey: rocketmq.Secret(c.SecretKey)},
+		TLS:             rocketmq.TLS(c.BrokerTLS),
 		Logger:          logger,
+	}
+}
+
+// rocketMQChecks are RocketMQ's rules for the values of settings.
+func rocketMQChecks() config.Checks {
+	return config.Checks{
+		"producer-group": rocketMQName(rocketmq.MaxGroupBytes),
+		"namespace":      rocketMQName(rocketmq.MaxNamespaceBytes),
+		"key-property": func(name string) error {
+			if err := rocketmq.ValidateKeyProperty(name); err != nil {
+				return fmt.Errorf("must be a free property name, or none: %w", err)
+			}
+			return nil
+		},
+		"delay-levels": func(list string) error {
+			if _, err := wire.ParseDelayLevels(strings.Join(config.Words(list), " ")); err != nil {
+				return fmt.Errorf(`must be a list such as "1s 5s 10s 30s 1m", but %w`, err)
+			}
+			return nil
+		},
+	}
+}
+
+func rocketMQName(maxBytes int) func(string) error {
+	syntax := regexp.MustCompile(`^[%|a-zA-Z0-9_-]+$`)
+	return func(name string) error {
+		if len(name) > maxBytes || !syntax.MatchString(name) {
+			return fmt.Errorf("must be 1 to %d letters, digits or the signs _ - %% |", maxBytes)
+		}
+		return nil
 	}
 }

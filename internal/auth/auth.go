@@ -1,4 +1,4 @@
-// Package auth tells callers by their tokens, from files that may change while the gateway runs.
+// Package auth identifies callers by their tokens, from files that may change while the gateway runs.
 package auth
 
 import (
@@ -27,49 +27,50 @@ type Config struct {
 	Logger    *slog.Logger
 }
 
-// Tokens are compared by their digests, so that the time taken tells nothing of a token or its length.
+// Tokens are compared by their digests, so that the time taken reveals neither a token nor its length.
 type digest [sha256.Size]byte
 
 func digestOf(token string) digest { return sha256.Sum256([]byte(token)) }
 
 func (d digest) equal(other digest) bool { return subtle.ConstantTimeCompare(d[:], other[:]) == 1 }
 
-type index [sha256.Size / 2]byte
+// A tokenKey is the first half of a digest. The whole digest is then compared in constant time.
+type tokenKey [sha256.Size / 2]byte
 
-type holder struct {
+type tokenOwner struct {
 	token  digest
 	caller *handlers.Caller
 }
 
-// A roster is one reading of the tokens file.
-type roster map[index]holder
+// A tokenTable is one version of the tokens file.
+type tokenTable map[tokenKey]tokenOwner
 
-func (r roster) find(token digest) *handlers.Caller {
-	if found := r[index(token[:])]; found.token.equal(token) {
+func (t tokenTable) find(token digest) *handlers.Caller {
+	if found := t[tokenKey(token[:])]; found.token.equal(token) {
 		return found.caller
 	}
 	return nil
 }
 
-// Callers knows who holds each token.
+// Callers maps tokens to callers.
 type Callers struct {
 	// Each of these is nil without its file.
-	roster     *watchfile.Watched[roster]
+	tokens     *watchfile.Watched[tokenTable]
 	adminToken *watchfile.Watched[digest]
 
-	admin, anybody handlers.Caller
-	// rates outlive a reading of the file. They are kept by name, and touched only while it is read.
+	admin, anonymous handlers.Caller
+	// rates are kept by caller name, so a reload does not reset them. Only readTokens uses the map.
 	rates map[string]*handlers.Rate
 }
 
 // Open reads the files. No error quotes their content.
 func Open(config Config) (*Callers, error) {
 	allAdmins := config.AllAdmins && config.AdminTokenFile == ""
-	c := &Callers{admin: handlers.Caller{Name: "admin", Admin: true}, anybody: handlers.Caller{Admin: allAdmins}}
+	c := &Callers{admin: handlers.Caller{Name: "admin", Admin: true}, anonymous: handlers.Caller{Admin: allAdmins}}
 	var err error
 	if file := config.TokensFile; file != "" {
-		read := func() (roster, error) { return c.readRoster(file, allAdmins) }
-		if c.roster, err = watchfile.Watch("tokens-file", config.Logger, read, file); err != nil {
+		read := func() (tokenTable, error) { return c.readTokens(file, allAdmins) }
+		if c.tokens, err = watchfile.Watch("tokens-file", config.Logger, read, file); err != nil {
 			return nil, fmt.Errorf("cannot use --tokens-file: %w", err)
 		}
 	}
@@ -82,12 +83,12 @@ func Open(config Config) (*Callers, error) {
 	return c, nil
 }
 
-// Follow looks at the files every second until ctx ends. Requests alone could miss a revocation
-// that is followed by a broken file.
+// Follow checks the files every second until ctx ends. If only requests checked them, a token could be
+// revoked and the file then broken between two requests, and the token would stay valid.
 func (c *Callers) Follow(ctx context.Context) {
-	for (c.roster != nil || c.adminToken != nil) && wait.For(ctx, time.Second) == nil {
-		if c.roster != nil {
-			c.roster.Get()
+	for (c.tokens != nil || c.adminToken != nil) && wait.For(ctx, time.Second) == nil {
+		if c.tokens != nil {
+			c.tokens.Get()
 		}
 		if c.adminToken != nil {
 			c.adminToken.Get()
@@ -98,20 +99,20 @@ func (c *Callers) Follow(ctx context.Context) {
 // Identify is for handlers.Config. A token that is in both files has only the caller's rights.
 func (c *Callers) Identify(credentials handlers.Credentials) *handlers.Caller {
 	token := credentials.Token
-	if c.roster == nil && (c.adminToken == nil || token == "") {
-		return &c.anybody
+	if c.tokens == nil && (c.adminToken == nil || token == "") {
+		return &c.anonymous
 	}
 	sent := digestOf(token)
-	if c.roster != nil {
-		if caller := c.roster.Get().find(sent); caller != nil {
+	if c.tokens != nil {
+		if caller := c.tokens.Get().find(sent); caller != nil {
 			return caller
 		}
 	}
 	switch {
 	case c.adminToken != nil && c.adminToken.Get().equal(sent):
 		return &c.admin
-	case c.roster == nil:
-		return &c.anybody
+	case c.tokens == nil:
+		return &c.anonymous
 	default:
 		return nil
 	}
@@ -125,29 +126,29 @@ func (c *Callers) readAdminToken(file string) (digest, error) {
 	if token = strings.TrimSpace(token); !tokenSyntax.MatchString(token) {
 		return digest{}, fmt.Errorf("%s must hold the token alone, in printable ASCII without spaces", file)
 	}
-	if c.roster != nil && c.roster.Get().find(digestOf(token)) != nil {
+	if c.tokens != nil && c.tokens.Get().find(digestOf(token)) != nil {
 		return digest{}, fmt.Errorf("%s holds a token that is also in --tokens-file; give the admin its own", file)
 	}
 	return digestOf(token), nil
 }
 
-func (c *Callers) readRoster(file string, admins bool) (roster, error) {
+func (c *Callers) readTokens(file string, admins bool) (tokenTable, error) {
 	entries, err := readEntries(file)
 	if err != nil {
 		return nil, err
 	}
-	holders, rates := roster{}, map[string]*handlers.Rate{}
+	table, rates := tokenTable{}, map[string]*handlers.Rate{}
 	for _, e := range entries {
 		if e.rate > 0 && rates[e.name] == nil {
 			rates[e.name] = adjusted(c.rates[e.name], e.rate)
 		}
 		token := digestOf(e.token)
-		holders[index(token[:])] = holder{token, &handlers.Caller{
+		table[tokenKey(token[:])] = tokenOwner{token, &handlers.Caller{
 			Name: e.name, Admin: admins, MayUse: matcher(e.topics), Rate: rates[e.name],
 		}}
 	}
 	c.rates = rates
-	return holders, nil
+	return table, nil
 }
 
 // adjusted keeps what the caller has used of its rate, if it had one.

@@ -4,20 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
 
 	"mqgateway/internal/text"
 	"mqgateway/internal/watchfile"
 )
 
 const (
-	entryShape       = "each caller starts with `- name: NAME`, with `token:`, `topics:` and perhaps `rate:` below it"
+	entryShape       = "each caller starts with `- name: NAME`, with `token:`, `topics:` and an optional `rate:` below it"
 	minRate, maxRate = 0.001, 1e9
 )
 
@@ -30,13 +27,10 @@ type entry struct {
 	rate        float64 // 0 is unlimited
 }
 
-// A tokensFile is read from the syntax tree, which keeps line numbers and keeps 007 as written.
-// Its problems quote nothing, because a slip can put a token anywhere.
+// The problems of a tokensFile quote nothing, because a typing error can put a token anywhere.
 type tokensFile struct {
-	path     string
-	anchors  map[string]ast.Node
-	entries  []entry
-	problems []error
+	watchfile.YAML
+	entries []entry
 }
 
 func readEntries(path string) ([]entry, error) {
@@ -47,53 +41,43 @@ func readEntries(path string) ([]entry, error) {
 	if strings.TrimSpace(text) == "" { // An editor may be half-way through saving it.
 		return nil, fmt.Errorf("%s is empty; %s, and [] stands for no callers", path, entryShape)
 	}
-	f := &tokensFile{path: path, anchors: map[string]ast.Node{}}
+	f := &tokensFile{YAML: watchfile.YAML{Path: path, Secret: true}}
 	// Text copied from a web page has no-break spaces, which no token or pattern can hold.
-	tree, err := parser.ParseBytes([]byte(strings.ReplaceAll(text, "\u00a0", " ")), 0)
-	if err != nil {
-		line := 1
-		if located, ok := errors.AsType[yaml.Error](err); ok && located.GetToken() != nil {
-			line = located.GetToken().Position.Line
+	for _, document := range f.Parse(strings.ReplaceAll(text, "\u00a0", " ")) {
+		list, ok := document.(*ast.SequenceNode)
+		if !ok {
+			f.Fail(watchfile.Line(document), "the file must be a list: "+entryShape)
+			continue
 		}
-		f.fail(line, "this is not valid YAML; indent with spaces, give each key once, and put quotes round a value that starts with a sign")
-		return nil, f.problems[0]
-	}
-	for _, document := range tree.Docs {
-		switch body := document.Body.(type) {
-		case nil, *ast.DirectiveNode, *ast.CommentGroupNode:
-		case *ast.SequenceNode:
-			for _, item := range body.Values {
-				f.readEntry(item)
-			}
-		default:
-			f.fail(lineOf(body), "the file must be a list: "+entryShape)
+		for _, item := range list.Values {
+			f.readEntry(item)
 		}
 	}
-	return f.entries, errors.Join(f.problems...)
+	return f.entries, errors.Join(f.Problems...)
 }
 
 func (f *tokensFile) readEntry(node ast.Node) {
-	e, before := entry{line: lineOf(node)}, len(f.problems)
-	fields, ok := f.resolve(node).(*ast.MappingNode)
+	e, before := entry{line: watchfile.Line(node)}, len(f.Problems)
+	fields, ok := f.Resolve(node).(*ast.MappingNode)
 	if !ok {
-		f.fail(e.line, entryShape)
+		f.Fail(e.line, entryShape)
 		return
 	}
 	for _, field := range fields.Values {
 		f.readField(&e, field)
 	}
-	if len(f.problems) > before {
+	if len(f.Problems) > before {
 		return
 	}
 	switch {
 	case e.name == "":
-		f.fail(e.line, "the caller has no name; add `name: NAME`")
+		f.Fail(e.line, "the caller has no name; add `name: NAME`")
 	case e.token == "":
-		f.fail(e.line, "the caller has no token; add `token: TOKEN`")
+		f.Fail(e.line, "the caller has no token; add `token: TOKEN`")
 	case e.topics == nil:
-		f.fail(e.line, "the caller has no topics; add `topics: [orders]`, or `topics: [\"*\"]` for all")
+		f.Fail(e.line, "the caller has no topics; add `topics: [orders]`, or `topics: [\"*\"]` for all")
 	case e.name == e.token:
-		f.fail(e.line, "the name is the token, and names are logged; choose another token")
+		f.Fail(e.line, "the name is the token, and names are logged; choose another token")
 	default:
 		f.add(e)
 	}
@@ -103,10 +87,10 @@ func (f *tokensFile) add(e entry) {
 	for _, earlier := range f.entries {
 		switch {
 		case earlier.token == e.token:
-			f.fail(e.line, fmt.Sprintf("the caller at line %d has the same token; give each its own", earlier.line))
+			f.Fail(e.line, "the caller at line %d has the same token; give each its own", earlier.line)
 			return
 		case earlier.name == e.name && earlier.rate != e.rate:
-			f.fail(e.line, fmt.Sprintf("the caller at line %d has the same name, so they share one rate; write the same rate in both", earlier.line))
+			f.Fail(e.line, "the caller at line %d has the same name, so they share one rate; write the same rate in both", earlier.line)
 			return
 		}
 	}
@@ -114,13 +98,13 @@ func (f *tokensFile) add(e entry) {
 }
 
 func (f *tokensFile) readField(e *entry, field *ast.MappingValueNode) {
-	line, value := lineOf(field.Key), f.resolve(field.Value)
-	switch text := textOf(value); field.Key.GetToken().Value {
+	line, value := watchfile.Line(field.Key), f.Resolve(field.Value)
+	switch text, _ := f.Scalar(value); field.Key.GetToken().Value {
 	case "name":
 		e.name = text
 	case "token":
 		if e.token = text; !tokenSyntax.MatchString(text) {
-			f.fail(line, "the token must be printable ASCII without spaces; put it in quotes if it starts with a sign")
+			f.Fail(line, "the token must be printable ASCII without spaces; put it in quotes if it starts with a symbol")
 		}
 	case "topics":
 		e.topics = f.readTopics(value)
@@ -130,10 +114,10 @@ func (f *tokensFile) readField(e *entry, field *ast.MappingValueNode) {
 		}
 		var err error
 		if e.rate, err = strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64); err != nil || !(e.rate >= minRate && e.rate <= maxRate) {
-			f.fail(line, "the rate must be a number of messages a second, from 0.001 to 1000000000; leave it out for no limit")
+			f.Fail(line, "the rate must be a number of messages a second, from 0.001 to 1000000000; leave it out for no limit")
 		}
 	default:
-		f.fail(line, "this key is not known; write one of name, token, topics and rate, then a colon and a space")
+		f.Fail(line, "this key is not known; write one of name, token, topics and rate, then a colon and a space")
 	}
 }
 
@@ -144,52 +128,13 @@ func (f *tokensFile) readTopics(node ast.Node) []string {
 	}
 	globs := []string{}
 	for _, item := range items {
-		listed := strings.Split(textOf(f.resolve(item)), ",")
-		for i := range listed {
-			listed[i] = strings.TrimSpace(listed[i])
+		listed, _ := f.Scalar(item)
+		for glob := range strings.SplitSeq(listed, ",") {
+			if glob = strings.TrimSpace(glob); !text.IsTopicPattern(glob) {
+				f.Fail(watchfile.Line(item), `this is not a topic pattern; write a topic name with * ? or [a-z] for its variable parts, in quotes, such as "orders-*"`)
+			}
+			globs = append(globs, glob)
 		}
-		if slices.ContainsFunc(listed, func(glob string) bool { return !text.IsTopicPattern(glob) }) {
-			f.fail(lineOf(item), `this is no topic pattern; write a topic name with * ? or [a-z] for its variable parts, in quotes, such as "orders-*"`)
-		}
-		globs = append(globs, listed...)
 	}
 	return globs
-}
-
-// resolve looks through anchors, aliases and !!str. What it cannot resolve has no text.
-func (f *tokensFile) resolve(node ast.Node) ast.Node {
-	switch node := node.(type) {
-	case *ast.TagNode:
-		if node.Start.Value == "!!str" {
-			return f.resolve(node.Value)
-		}
-	case *ast.AnchorNode:
-		target := f.resolve(node.Value)
-		f.anchors[node.Name.GetToken().Value] = target
-		return target
-	case *ast.AliasNode:
-		if target, ok := f.anchors[node.Value.GetToken().Value]; ok {
-			return target
-		}
-	}
-	return node
-}
-
-func textOf(node ast.Node) string {
-	switch node := node.(type) {
-	case *ast.NullNode, *ast.AliasNode, *ast.TagNode:
-		return ""
-	case *ast.LiteralNode:
-		return strings.TrimSpace(node.Value.Value)
-	case ast.ScalarNode:
-		return strings.TrimSpace(node.GetToken().Value)
-	default:
-		return ""
-	}
-}
-
-func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
-
-func (f *tokensFile) fail(line int, problem string) {
-	f.problems = append(f.problems, fmt.Errorf("%s:%d: %s", f.path, line, problem))
 }

@@ -9,13 +9,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
-// An Address is a place to listen at, in the terms of net.Listen.
+// An Address holds the two arguments of net.Listen.
 type Address struct{ Network, Address string }
 
-// String returns the address as a setting spells it.
+// String returns the address as it is written in a setting.
 func (a Address) String() string {
 	switch a.Network {
 	case "":
@@ -27,7 +26,7 @@ func (a Address) String() string {
 	}
 }
 
-// Off reports whether there is to be no listener.
+// Off reports whether the listener is turned off.
 func (a Address) Off() bool { return a == Address{} }
 
 // Local returns the address at which a process on this machine reaches the listener.
@@ -46,7 +45,7 @@ func (a Address) private() bool {
 
 var hostName = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
 
-// splitAddress returns the host, which may be empty, and the port in their usual spelling.
+// splitAddress returns the host, which may be empty, and the port in canonical form.
 func splitAddress(text string) (host, port string, ok bool) {
 	host, port, err := net.SplitHostPort(strings.ToLower(text))
 	number, portErr := strconv.ParseUint(port, 10, 16)
@@ -85,7 +84,7 @@ func parseServer(text string) (string, bool) {
 func splitList(text string) []string {
 	var items []string
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ';' || r == '\n' }) {
-		if item = strings.TrimFunc(item, unicode.IsSpace); item != "" {
+		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
 		}
 	}
@@ -101,7 +100,7 @@ func parseNameServers(text string) ([]string, error) {
 			server, ok = parseServer(item + ":9876")
 		}
 		if !ok {
-			return nil, errors.New("must be HOST or HOST:PORT, several split by , or ;")
+			return nil, errors.New("must be HOST or HOST:PORT, several separated by , or ;")
 		}
 		if !slices.Contains(servers, server) {
 			servers = append(servers, server)
@@ -113,7 +112,7 @@ func parseNameServers(text string) ([]string, error) {
 func parseBrokerAddresses(text string) (map[string]string, error) {
 	addresses := map[string]string{}
 	for _, item := range splitList(text) {
-		// The advertised address is kept as written, since mending a malformed one is a use of this setting.
+		// The advertised address is kept as written, because this setting is also used to replace a malformed one.
 		advertised, replacement, _ := strings.Cut(item, "=")
 		advertised = strings.TrimSpace(advertised)
 		reachable, ok := parseServer(strings.TrimSpace(replacement))

@@ -1,57 +1,45 @@
 package config
 
-import (
-	"errors"
-	"fmt"
+import "fmt"
 
-	"mqgateway/internal/backend/rocketmq"
-)
-
-// The keys themselves have no flag, which any user of the machine could read, and no YAML key.
+// The keys have no flag, because any user of the machine can read a command line. They have no YAML key either.
 const (
 	accessKeyVariable = "GATEWAY_ACCESS_KEY"
 	secretKeyVariable = "GATEWAY_SECRET_KEY"
 )
 
-func brokerAccessSettings() []*setting {
+func (c *Config) brokerAccessSettings() []*setting {
 	return []*setting{{
 		name: "access-key-file", realCluster: true,
 		help:  "A file with the access key (ACL 1.0) or user name (ACL 2.0). Or put the key itself in `" + accessKeyVariable + "`.",
-		value: into("FILE", parseText, func(c *Config) *string { return &c.BrokerCredentials.AccessKey.File }),
+		value: into("FILE", parseText, &c.AccessKey.File),
 	}, {
 		name: "secret-key-file", realCluster: true,
 		help:  "A file with the secret key or password. Or put the key itself in `" + secretKeyVariable + "`.",
-		value: into("FILE", parseText, func(c *Config) *string { return &c.BrokerCredentials.SecretKey.File }),
+		value: into("FILE", parseText, &c.SecretKey.File),
 	}, {
-		name: "broker-tls", fallback: "false", realCluster: true,
-		help:  "Speak TLS to NameServers and brokers, and verify their certificates.",
-		value: into(switchPlaceholder, parseSwitch, func(c *Config) *bool { return &c.BrokerTLS.Enabled }),
+		name: "broker-tls", byDefault: "false", realCluster: true,
+		help:  "Use TLS for NameServers and brokers, and verify their certificates.",
+		value: into("", ParseSwitch, &c.BrokerTLS.Enabled),
 	}, {
 		name: "broker-ca-file", realCluster: true,
-		help:  "A PEM file with the authorities to trust in place of the system's. Turns `--broker-tls` on.",
-		value: into("FILE", parseText, func(c *Config) *string { return &c.BrokerTLS.CAFile }),
+		help:  "A PEM file with the certificate authorities to trust instead of the system's. Turns `--broker-tls` on.",
+		value: into("FILE", parseText, &c.BrokerTLS.CAFile),
 	}, {
-		name: "broker-tls-insecure", fallback: "false", realCluster: true,
+		name: "broker-tls-insecure", byDefault: "false", realCluster: true,
 		help:  "Accept any certificate, such as RocketMQ's built-in test one. Turns `--broker-tls` on.",
-		value: into(switchPlaceholder, parseSwitch, func(c *Config) *bool { return &c.BrokerTLS.Insecure }),
+		value: into("", ParseSwitch, &c.BrokerTLS.Insecure),
 	}}
 }
 
-func (c *Config) settleBrokerAccess(command Command, chosen inputs, variables map[string]string) error {
-	if command == Dev {
-		return nil
-	}
-	return errors.Join(c.settleKeys(chosen, variables), c.settleBrokerTLS(chosen))
-}
-
-// settleKeys chooses between each key's file and its variable by the usual precedence.
-func (c *Config) settleKeys(chosen inputs, variables map[string]string) error {
+// resolveKeys chooses between each key's file and its variable by the usual precedence.
+func (c *Config) resolveKeys(chosen inputs, variables map[string]string) error {
 	keys := []struct {
 		name, setting, variable string
-		secret                  *rocketmq.Secret
+		secret                  *Secret
 	}{
-		{"access key", "access-key-file", accessKeyVariable, &c.BrokerCredentials.AccessKey},
-		{"secret key", "secret-key-file", secretKeyVariable, &c.BrokerCredentials.SecretKey},
+		{"access key", "access-key-file", accessKeyVariable, &c.AccessKey},
+		{"secret key", "secret-key-file", secretKeyVariable, &c.SecretKey},
 	}
 	for _, key := range keys {
 		switch text, file := variables[key.variable], chosen[key.setting]; {
@@ -59,11 +47,11 @@ func (c *Config) settleKeys(chosen inputs, variables map[string]string) error {
 		case file.rank == fromVariable:
 			return fmt.Errorf("%s is set (%s) and so is %s; keep one", key.setting, file.origin, key.variable)
 		default:
-			*key.secret = rocketmq.Secret{Text: text}
+			*key.secret = Secret{Text: text}
 		}
 	}
 	for i, key := range keys {
-		if other := keys[1-i]; *key.secret == (rocketmq.Secret{}) && c.BrokerCredentials.IsSet() {
+		if other := keys[1-i]; *key.secret == (Secret{}) && *other.secret != (Secret{}) {
 			origin := "from the variable " + other.variable
 			if other.secret.File != "" {
 				origin = chosen[other.setting].origin
@@ -74,19 +62,19 @@ func (c *Config) settleKeys(chosen inputs, variables map[string]string) error {
 	return nil
 }
 
-func (c *Config) settleBrokerTLS(chosen inputs) error {
-	tls, implying := &c.BrokerTLS, "broker-ca-file"
+func (c *Config) resolveBrokerTLS(chosen inputs) error {
+	tls, impliedBy := &c.BrokerTLS, "broker-ca-file"
 	switch {
 	case tls.Insecure && tls.CAFile != "":
 		return fmt.Errorf("%s and %s, which would ignore it; keep one", chosen.describe("broker-ca-file"), chosen.describe("broker-tls-insecure"))
 	case tls.Insecure:
-		implying = "broker-tls-insecure"
-		c.Warnings = append(c.Warnings, "broker-tls-insecure is on, so anyone on the way can pose as a broker; prefer --broker-ca-file")
+		impliedBy = "broker-tls-insecure"
+		c.Warnings = append(c.Warnings, "broker-tls-insecure is on, so anyone on the network path can pose as a broker; prefer --broker-ca-file")
 	case tls.CAFile == "":
 		return nil
 	}
 	if !tls.Enabled && chosen["broker-tls"].rank != fromDefault {
-		return fmt.Errorf("%s but %s; keep one", chosen.describe(implying), chosen.describe("broker-tls"))
+		return fmt.Errorf("%s but %s; keep one", chosen.describe(impliedBy), chosen.describe("broker-tls"))
 	}
 	tls.Enabled = true
 	return nil

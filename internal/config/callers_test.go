@@ -7,7 +7,7 @@ func TestTokensAllowListeningBeyondLoopback(t *testing.T) {
 	if warnings := mustLoad(t, given{command: Dev, args: args}).Warnings; len(warnings) != 0 {
 		t.Errorf("got the warnings %q", warnings)
 	}
-	if warnings := mustLoad(t, given{command: Dev, args: args + " --allow-anonymous"}).Warnings; len(warnings) != 1 {
+	if warnings := mustLoad(t, given{command: Dev, args: args + " --allow-anonymous=true"}).Warnings; len(warnings) != 1 {
 		t.Errorf("got the warnings %q, want one about allow-anonymous", warnings)
 	}
 }

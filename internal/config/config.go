@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/redisconn"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -37,12 +35,12 @@ type Config struct {
 	ProducerGroup   string
 	Namespace       string
 	NamespaceMode   string
-	DelayLevels     wire.DelayLevels
+	DelayLevels     []time.Duration
 
-	BrokerCredentials rocketmq.Credentials
-	BrokerTLS         rocketmq.TLS
+	AccessKey, SecretKey Secret
+	BrokerTLS            TLS
 
-	// Redis is nil when routes are cached in memory alone.
+	// Redis is nil when routes are cached only in memory.
 	Redis             *redisconn.Target
 	RedisPasswordFile string
 	ClusterID         string
@@ -57,12 +55,22 @@ type Config struct {
 	// LogFormat is "text", "json" or "auto".
 	LogFormat string
 
-	// Warnings are about input that is suspect, but no reason to refuse the start.
+	// Warnings describe settings that look wrong, but do not stop the start.
 	Warnings []string
 
 	defaults Topic
 	named    map[string]*Topic
 	patterns []topicPattern
+}
+
+// A Secret is given as text, or as the name of a file that holds it.
+type Secret struct{ Text, File string }
+
+// TLS says whether connections to the cluster are encrypted, and how its certificates are verified.
+type TLS struct {
+	Enabled  bool
+	CAFile   string
+	Insecure bool
 }
 
 // Topic holds the settings that may differ between topics.
@@ -71,7 +79,7 @@ type Topic struct {
 	Route    routecache.TopicConfig
 	// IdempotencyWindow is how long an idempotency key lasts.
 	IdempotencyWindow time.Duration
-	// Strict refuses messages that consumers could not use as meant.
+	// Strict refuses messages that consumers could not use as intended.
 	Strict bool
 }
 
@@ -80,8 +88,8 @@ type topicPattern struct {
 	topic *Topic
 }
 
-// Topic returns the settings under a topic's own name, else under the first pattern that
-// matches, else the general ones. All were resolved by Load, and must not be changed.
+// Topic returns the settings listed under the topic's name, or else under the first pattern that
+// matches, or else the general ones. The caller must not change them.
 func (c *Config) Topic(name string) *Topic {
 	if topic, ok := c.named[name]; ok {
 		return topic

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -9,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/alecthomas/kong"
 
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -23,7 +22,7 @@ type given struct {
 
 func load(t *testing.T, in given) (*Config, error) {
 	t.Helper()
-	args := strings.Fields(in.args)
+	command, args := cmp.Or(in.command, Serve), strings.Fields(in.args)
 	if in.file != "" {
 		path := filepath.Join(t.TempDir(), "gateway.yaml")
 		if err := os.WriteFile(path, []byte(in.file), 0o600); err != nil {
@@ -31,11 +30,18 @@ func load(t *testing.T, in given) (*Config, error) {
 		}
 		args = append(args, "--config", path)
 	}
-	flags := NewFlags(in.command)
-	if _, err := kong.Must(flags.Grammar()).Parse(args); err != nil {
-		return nil, err
+	flags := map[string][]string{}
+	for len(args) > 0 {
+		name, value, attached := strings.Cut(strings.TrimPrefix(args[0], "--"), "=")
+		if args = args[1:]; !attached {
+			value, args = args[0], args[1:]
+		}
+		if !slices.ContainsFunc(Flags(command), func(f Flag) bool { return f.Name == name }) {
+			t.Fatalf("there is no flag --%s", name)
+		}
+		flags[name] = append(flags[name], value)
 	}
-	return flags.Load(strings.Fields(in.env))
+	return Load(command, flags, strings.Fields(in.env), nil)
 }
 
 func mustLoad(t *testing.T, in given) *Config {
@@ -61,7 +67,7 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 		"delay-levels": "1s,2D", "strict": "yes", "broker-tls": "on", "broker-tls-insecure": "True",
 		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret",
 	}
-	for _, s := range definitions() {
+	for _, s := range new(Config).definitions() {
 		text, ok := samples[s.name]
 		if words := s.value.words; len(words) > 0 {
 			text = strings.ToUpper(words[len(words)-1])
@@ -111,7 +117,7 @@ func TestPrecedence(t *testing.T) {
 	}
 }
 
-func TestFleetIgnoresHowTheListIsSpelt(t *testing.T) {
+func TestFleetIgnoresHowTheListIsWritten(t *testing.T) {
 	fleet := mustLoad(t, given{args: "--nameserver a:9876,[::1]:9877"}).Fleet()
 	for _, in := range []given{
 		{args: "--nameserver [::1]:9877 --nameserver http://A/"},
@@ -186,7 +192,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		`routing is "x" (from the variable GATEWAY_ROUTING); it must be one of round-robin,`:     {env: "GATEWAY_ROUTING=x"},
 		`gateway.yaml:2); it must be a whole number from 1`:                                      {file: "linger: 1s\nmax-pending: 0"},
 		`gateway.yaml:1: "max_pending" is not a setting; did you mean max-pending?`:              {file: "max_pending: 1"},
-		`gateway.yaml:3: listen holds for the whole process`:                                     {file: "topics:\n  a:\n    listen: x"},
+		`gateway.yaml:3: listen applies to the whole process`:                                    {file: "topics:\n  a:\n    listen: x"},
 		`gateway.yaml:1); linger must be the shorter`:                                            {args: "--linger 2s", file: "topics: {a: {send-timeout: 1s}}"},
 
 		"no NameServer is set":          {args: "--nameserver ;"},
@@ -203,7 +209,6 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		"must be from 0s":               {args: "--drain-timeout=-1s"},
 		"must be from 1s to 365d":       {args: "--idempotency-window=106752d"},
 		"but redis is not":              {args: "--redis-password-file x"},
-		"must be a free property name":  {args: "--key-property TAGS"},
 		"keep one":                      {args: "--redis-password-file x --redis redis://:hunter2@a"},
 		"(from the flag --redis) must":  {args: "--redis redis://:hunter2"},
 		"not valid YAML":                {file: "redis: redis://:hunter2@a\nlinger: [1s"},
@@ -211,7 +216,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		"several YAML documents":        {file: "linger: 1s\n---\nlinger: 2s"},
 		"the file must be made of":      {file: "- linger"},
 		"must be written as linger:":    {file: "linger: [1s]"},
-		"is no topic pattern":           {file: "topics: {'a.*': {}}"},
+		"is not a topic pattern":        {file: "topics: {'a.*': {}}"},
 		"quotes":                        {file: "topics:\n  *-logs:\n    linger: 1s"},
 		"can never apply":               {file: "topics: {'a*': {}, 'ab*': {}}"},
 		"cannot read the settings file": {env: "GATEWAY_CONFIG=absent.yaml"},
@@ -223,7 +228,23 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 	}
 }
 
-func TestStrayVariablesWarn(t *testing.T) {
+func TestInvalidYAMLGetsItsOwnCause(t *testing.T) {
+	for file, want := range map[string]string{
+		"topics:\n\tt:\n\t\tlinger: 1s\n":      ":2: this is not valid YAML: indent with spaces, not tabs",
+		"```yaml\nlinger: 1s\n```\n":           ":1: this is not valid YAML: remove the ``` lines",
+		"linger: 1s\nlinger: 2s\n":             ":2: this is not valid YAML: mapping key \"linger\" already defined",
+		"topics:\n  *-logs:\n    linger: 1s\n": "quotes",
+		"topics:\n  *:\n    linger: 1s\n":      "quotes",
+		"topics: {*: {linger: 1s}}\n":          "quotes",
+	} {
+		_, err := load(t, given{command: Dev, file: file})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "quotes") != (want == "quotes") {
+			t.Errorf("%q gives %v; want %s, and no other advice", file, err, want)
+		}
+	}
+}
+
+func TestUnknownVariablesWarn(t *testing.T) {
 	got := mustLoad(t, given{command: Dev, env: "GATEWAY_LINGR=1s GATEWAY_PORT=tcp://x GATEWAY_SERVICE_HOST=x"}).Warnings
 	if len(got) != 1 || !strings.Contains(got[0], "did you mean GATEWAY_LINGER?") {
 		t.Errorf("got %q", got)
@@ -245,7 +266,7 @@ func TestDevIgnoresTheRealCluster(t *testing.T) {
 	}
 }
 
-func TestProbeAsksTheListenerItWasToldOf(t *testing.T) {
+func TestProbeChoosesItsListener(t *testing.T) {
 	for want, in := range map[string]given{
 		"127.0.0.1:7081": {},
 		"127.0.0.1:7080": {env: "GATEWAY_OPS_LISTEN=off"},

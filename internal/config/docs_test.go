@@ -18,17 +18,17 @@ const (
 func referenceTables() string {
 	var page strings.Builder
 	group := ""
-	for _, s := range definitions() {
+	for _, s := range new(Config).definitions() {
 		if s.group != group {
 			group = s.group
 			fmt.Fprintf(&page, "\n## %s\n\n| Flag and variable | Default | Per topic | Meaning |\n|---|---|---|---|\n", group)
 		}
-		names, fallback, perTopic, meaning := fmt.Sprintf("`--%s`<br>`%s`", s.name, s.variable()), "", "", s.description()
+		names, byDefault, perTopic, meaning := fmt.Sprintf("`--%s`<br>`%s`", s.name, s.variable()), "", "", s.description()
 		if s.alias != "" {
 			names += "<br>`" + s.alias + "`"
 		}
-		if s.fallback != "" {
-			fallback = "`" + s.fallback + "`"
+		if s.byDefault != "" {
+			byDefault = "`" + s.byDefault + "`"
 		}
 		if s.perTopic {
 			perTopic = "yes"
@@ -36,7 +36,7 @@ func referenceTables() string {
 		if s.realCluster {
 			meaning += " Not for `gateway dev`."
 		}
-		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", names, fallback, perTopic, meaning)
+		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", names, byDefault, perTopic, meaning)
 	}
 	return page.String()
 }

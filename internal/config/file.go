@@ -1,28 +1,23 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
 
 	"mqgateway/internal/text"
 	"mqgateway/internal/watchfile"
 )
 
-// A settingsFile is read from the syntax tree, which keeps line numbers and keeps 007 as written.
 type settingsFile struct {
-	general inputs
-	topics  []topicOverride
-
-	path     string
+	watchfile.YAML
 	settings []*setting
-	anchors  map[string]ast.Node
-	problems []error
+	general  inputs
+	topics   []topicOverride
 }
 
 type topicOverride struct {
@@ -36,22 +31,14 @@ func readFile(path string, settings []*setting) (*settingsFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the settings file: %w", err)
 	}
+	file := &settingsFile{YAML: watchfile.YAML{Path: path}, settings: settings, general: inputs{}}
 	// Text copied from a web page may have a no-break space after a key.
-	tree, err := parser.ParseBytes([]byte(strings.ReplaceAll(text, ":\u00a0", ": ")), 0)
-	if err != nil {
-		// The source is left out of the message, since it may hold a password.
-		return nil, fmt.Errorf("%s is not valid YAML (a pattern that starts with * needs quotes): %s",
-			path, strings.TrimSpace(yaml.FormatError(err, false, false)))
-	}
-	file := &settingsFile{general: inputs{}, path: path, settings: settings, anchors: map[string]ast.Node{}}
-	documents := slices.DeleteFunc(tree.Docs, func(d *ast.DocumentNode) bool {
-		return d.Body == nil || d.Body.Type() == ast.DirectiveType
-	})
+	documents := file.Parse(strings.ReplaceAll(text, ":\u00a0", ": "))
 	if len(documents) > 1 {
 		return nil, fmt.Errorf("%s holds several YAML documents; it must hold one", path)
 	}
 	for _, document := range documents {
-		for _, entry := range file.entries(document.Body, "the file") {
+		for _, entry := range file.entries(document, "the file") {
 			if key := entry.Key.GetToken().Value; key == "topics" {
 				file.readTopics(entry.Value)
 			} else {
@@ -59,14 +46,14 @@ func readFile(path string, settings []*setting) (*settingsFile, error) {
 			}
 		}
 	}
-	return file, errors.Join(file.problems...)
+	return file, errors.Join(file.Problems...)
 }
 
 func (f *settingsFile) readTopics(node ast.Node) {
 	for _, entry := range f.entries(node, "topics") {
 		override := topicOverride{entry.Key.GetToken().Value, f.origin(entry.Key), inputs{}}
 		if entry.Key.Type() == ast.AliasType || !text.IsTopicPattern(override.glob) {
-			f.fail(entry.Key, `%q is no topic pattern; write a topic name with * ? or [a-z] for its variable parts, `+
+			f.Fail(watchfile.Line(entry.Key), `%q is not a topic pattern; write a topic name with * ? or [a-z] for its variable parts, `+
 				`in quotes, such as "orders-*"`, override.glob)
 			continue
 		}
@@ -85,46 +72,35 @@ func (f *settingsFile) readSetting(entry *ast.MappingValueNode, into inputs, for
 		for _, s := range f.settings {
 			known = append(known, s.name)
 		}
-		f.fail(entry.Key, "%q is not a setting; %s", key, suggest(key, known))
+		f.Fail(watchfile.Line(entry.Key), "%q is not a setting; %s", key, suggest("", key, known))
 		return
 	}
-	s, node := f.settings[index], f.resolve(entry.Value)
+	s, node := f.settings[index], f.Resolve(entry.Value)
 	if forTopic && !s.perTopic {
-		f.fail(entry.Key, "%s holds for the whole process; move it out of topics", key)
+		f.Fail(watchfile.Line(entry.Key), "%s applies to the whole process; move it out of topics", key)
 		return
 	}
 	if node.Type() == ast.NullType {
 		return
 	}
-	text, ok := f.scalar(node)
+	text, ok := f.Scalar(node)
 	if !ok && s.list {
 		text, ok = f.list(node)
 	}
 	if !ok {
-		f.fail(entry.Key, "%s must be written as %s: %s", key, key, s.value.placeholder)
+		f.Fail(watchfile.Line(entry.Key), "%s must be written as %s: %s", key, key, cmp.Or(s.value.placeholder, "true or false"))
 		return
 	}
 	into[key] = input{text, f.origin(entry.Key), fromFile}
 }
 
-func (f *settingsFile) scalar(node ast.Node) (string, bool) {
-	switch node := f.resolve(node).(type) {
-	case *ast.LiteralNode:
-		return strings.TrimSpace(node.Value.Value), true
-	case ast.ScalarNode:
-		return strings.TrimSpace(node.GetToken().Value), true
-	default:
-		return "", false
-	}
-}
-
-// list spells a YAML list, or a mapping of OLD: NEW, as a flag would.
+// list turns a YAML list, or a mapping of OLD: NEW, into the text of the flag.
 func (f *settingsFile) list(node ast.Node) (string, bool) {
 	var items []string
 	switch node := node.(type) {
 	case *ast.SequenceNode:
 		for _, element := range node.Values {
-			item, ok := f.scalar(element)
+			item, ok := f.Scalar(element)
 			if !ok {
 				return "", false
 			}
@@ -132,7 +108,7 @@ func (f *settingsFile) list(node ast.Node) (string, bool) {
 		}
 	case *ast.MappingNode:
 		for _, entry := range node.Values {
-			item, ok := f.scalar(entry.Value)
+			item, ok := f.Scalar(entry.Value)
 			if !ok {
 				return "", false
 			}
@@ -145,41 +121,17 @@ func (f *settingsFile) list(node ast.Node) (string, bool) {
 }
 
 func (f *settingsFile) entries(node ast.Node, what string) []*ast.MappingValueNode {
-	switch resolved := f.resolve(node).(type) {
+	switch resolved := f.Resolve(node).(type) {
 	case *ast.MappingNode:
 		return resolved.Values
 	case *ast.NullNode:
 		return nil
 	default:
-		f.fail(node, "%s must be made of `name: value` lines", what)
+		f.Fail(watchfile.Line(node), "%s must be made of `name: value` lines", what)
 		return nil
 	}
 }
 
-// resolve looks through anchors, aliases and tags.
-func (f *settingsFile) resolve(node ast.Node) ast.Node {
-	switch node := node.(type) {
-	case *ast.TagNode:
-		return f.resolve(node.Value)
-	case *ast.AnchorNode:
-		target := f.resolve(node.Value)
-		f.anchors[node.Name.GetToken().Value] = target
-		return target
-	case *ast.AliasNode:
-		if target, ok := f.anchors[node.Value.GetToken().Value]; ok {
-			return target
-		}
-		f.fail(node, "an alias has no anchor before it; a value that starts with * needs quotes")
-		return ast.Null(node.GetToken())
-	default:
-		return node
-	}
-}
-
 func (f *settingsFile) origin(node ast.Node) string {
-	return fmt.Sprintf("from %s:%d", f.path, node.GetToken().Position.Line)
-}
-
-func (f *settingsFile) fail(node ast.Node, format string, args ...any) {
-	f.problems = append(f.problems, fmt.Errorf("%s:%d: %s", f.path, node.GetToken().Position.Line, fmt.Sprintf(format, args...)))
+	return fmt.Sprintf("from %s:%d", f.Path, watchfile.Line(node))
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -36,11 +37,15 @@ func (in inputs) describe(name string) string {
 	return fmt.Sprintf("%s is %q (%s)", name, in[name].text, in[name].origin)
 }
 
-// Load joins the parsed flags with the environment, given as os.Environ gives it, and the YAML
-// file. Its error has a line for each wrong setting, with its origin and what is allowed.
-func (f *Flags) Load(environ []string) (*Config, error) {
-	settings, flags, variables := definitions(), f.values(), parseEnviron(environ)
-	file := &settingsFile{}
+// Checks are a broker's own rules for the values of settings, by the setting's name.
+// Their errors complete the sentence "it …".
+type Checks map[string]func(value string) error
+
+// Load combines the flags, the environment (as os.Environ returns it) and the YAML file.
+// Its error has a line for each wrong setting, with its origin and what is allowed.
+func Load(command Command, flags map[string][]string, environ []string, checks Checks) (*Config, error) {
+	config, file, variables := &Config{}, &settingsFile{}, parseEnviron(environ)
+	settings := config.definitions()
 	filePath := variables[fileVariable]
 	if given := flags[fileFlag]; len(given) > 1 {
 		return nil, errors.New("--config is given more than once; it takes one file")
@@ -56,39 +61,36 @@ func (f *Flags) Load(environ []string) (*Config, error) {
 
 	chosen := inputs{}
 	for _, s := range settings {
-		if s.appliesTo(f.command) {
+		if s.appliesTo(command) {
 			chosen[s.name] = s.choose(flags[s.name], variables, file.general)
 		}
 	}
-	config := &Config{Warnings: strayVariables(variables, settings)}
+	config.Warnings = unknownVariables(variables, settings)
 	if filePath != "" && len(file.general)+len(file.topics) == 0 {
 		config.Warnings = append(config.Warnings, fmt.Sprintf("the settings file %s sets nothing; check that it was written in full", filePath))
 	}
-	if err := config.apply(settings, chosen); err != nil {
+	if err := config.apply(chosen, checks); err != nil {
 		return nil, err
 	}
-	if f.command == Probe {
+	if command == Probe {
 		config.Probe = config.OpsListen
 		if config.OpsListen.Off() || chosen["listen"].rank > chosen["ops-listen"].rank {
 			config.Probe = config.Listen
 		}
 		return config, nil
 	}
-	if err := config.settleBrokerAccess(f.command, chosen, variables); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(config.check(f.command, chosen), config.checkTopic(f.command, chosen)); err != nil {
+	if err := config.check(command, chosen, variables); err != nil {
 		return nil, err
 	}
 	for _, override := range file.topics {
-		if err := config.addTopic(f.command, settings, chosen, override); err != nil {
+		if err := config.addTopic(command, chosen, override, checks); err != nil {
 			return nil, err
 		}
 	}
 	return config, nil
 }
 
-// parseEnviron leaves out empty variables, which templates make of unset ones.
+// parseEnviron leaves out empty variables, because templates often turn an unset value into an empty one.
 func parseEnviron(environ []string) map[string]string {
 	variables := map[string]string{}
 	for _, entry := range environ {
@@ -115,19 +117,22 @@ func (s *setting) choose(flagTexts []string, variables map[string]string, file i
 	if in, ok := file[s.name]; ok {
 		return in
 	}
-	return input{s.fallback, "the default", fromDefault}
+	return input{s.byDefault, "the default", fromDefault}
 }
 
-func (c *Config) apply(settings []*setting, chosen inputs) error {
+func (c *Config) apply(chosen inputs, checks Checks) error {
 	var problems []error
-	for _, s := range settings {
+	for _, s := range c.definitions() {
 		in, ok := chosen[s.name]
-		if !ok || in.text == "" && s.fallback == "" {
+		if !ok || in.text == "" && s.byDefault == "" {
 			continue
 		}
 		err := errors.New("must have a value")
 		if in.text != "" {
-			err = s.value.set(c, in.text)
+			err = s.value.set(in.text)
+			if check := checks[s.name]; check != nil {
+				err = cmp.Or(check(in.text), err)
+			}
 		}
 		switch {
 		case err == nil:
@@ -140,20 +145,20 @@ func (c *Config) apply(settings []*setting, chosen inputs) error {
 	return errors.Join(problems...)
 }
 
-func (c *Config) check(command Command, chosen inputs) error {
-	if command == Read {
-		if len(c.NameServers) == 0 {
-			return errors.New("no NameServer is set; give --nameserver HOST:9876, GATEWAY_NAMESERVER or NAMESRV_ADDR. " +
-				"`gateway dev` prints the address of its own")
-		}
-		return nil
-	}
+// check finds the problems that involve several settings.
+func (c *Config) check(command Command, chosen inputs, variables map[string]string) error {
 	var problems []error
-	if command == Serve && len(c.NameServers) == 0 {
-		problems = append(problems, errors.New("no NameServer is set; give --nameserver HOST:9876, GATEWAY_NAMESERVER or "+
-			"NAMESRV_ADDR, or run `gateway dev` to try the gateway without RocketMQ"))
+	if command != Dev {
+		problems = append(problems, c.resolveKeys(chosen, variables), c.resolveBrokerTLS(chosen))
 	}
-	problems = append(problems, c.checkCallers(chosen))
+	if command != Dev && len(c.NameServers) == 0 {
+		problems = append(problems, errors.New("no NameServer is set; give --nameserver HOST:9876, GATEWAY_NAMESERVER or NAMESRV_ADDR. "+
+			"To try the gateway without RocketMQ, run `gateway dev`, which prints the address of its own"))
+	}
+	if command == Read {
+		return errors.Join(problems...)
+	}
+	problems = append(problems, c.checkCallers(chosen), c.checkTopic(command, chosen))
 	switch origin := chosen["redis-password-file"].origin; {
 	case c.RedisPasswordFile == "":
 	case c.Redis == nil:
@@ -180,9 +185,9 @@ func (c *Config) checkTopic(command Command, chosen inputs) error {
 	return producer.Validate()
 }
 
-func (c *Config) addTopic(command Command, settings []*setting, general inputs, override topicOverride) error {
+func (c *Config) addTopic(command Command, general inputs, override topicOverride, checks Checks) error {
 	scratch := &Config{defaults: c.defaults, MaxPendingBytes: c.MaxPendingBytes}
-	if err := scratch.apply(settings, override.inputs); err != nil {
+	if err := scratch.apply(override.inputs, checks); err != nil {
 		return err
 	}
 	merged := maps.Clone(general)
@@ -208,7 +213,7 @@ func (c *Config) addTopic(command Command, settings []*setting, general inputs, 
 	return nil
 }
 
-// covers reports whether wide surely matches every name that narrow does.
+// covers reports whether wide is certain to match every name that narrow does.
 func covers(wide, narrow string) bool {
 	matched, _ := path.Match(wide, narrow)
 	return matched && (wide == "*" || !strings.ContainsAny(wide, "?[") && !strings.Contains(narrow, "["))
@@ -217,30 +222,24 @@ func covers(wide, narrow string) bool {
 // serviceLink matches what Kubernetes injects for any Service whose name starts with "gateway".
 var serviceLink = regexp.MustCompile(`_(SERVICE_HOST|PORT)($|_)`)
 
-// strayVariables only warns, because other software shares the environment and may use the prefix.
-func strayVariables(variables map[string]string, settings []*setting) []string {
-	known := []string{accessKeyVariable, secretKeyVariable, fileVariable}
+// unknownVariables only warns, because other software shares the environment and may use the prefix.
+func unknownVariables(variables map[string]string, settings []*setting) (warnings []string) {
+	known := []string{"ACCESS_KEY", "SECRET_KEY", "CONFIG"}
 	for _, s := range settings {
-		known = append(known, s.variable())
+		known = append(known, strings.TrimPrefix(s.variable(), variablePrefix))
 	}
-	var warnings []string
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		if strings.HasPrefix(name, "GATEWAY_") && !slices.Contains(known, name) && !serviceLink.MatchString(name) {
-			warnings = append(warnings, fmt.Sprintf("the variable %s is not a setting and is ignored; %s", name, suggest(name, known)))
+		if rest, ours := strings.CutPrefix(name, variablePrefix); ours && !slices.Contains(known, rest) && !serviceLink.MatchString(name) {
+			warnings = append(warnings, fmt.Sprintf("the variable %s is not a setting and is ignored; %s", name, suggest(variablePrefix, rest, known)))
 		}
 	}
 	return warnings
 }
 
-func suggest(name string, known []string) string {
-	best, least := "", 4
-	for _, candidate := range known {
-		if d := text.Distance(strings.ToLower(name), strings.ToLower(candidate)); d < least {
-			best, least = candidate, d
-		}
+// suggest compares names without their prefix, which would make all variables look alike.
+func suggest(prefix, name string, known []string) string {
+	if nearest, ok := text.Nearest(name, known); ok {
+		return "did you mean " + prefix + nearest + "?"
 	}
-	if best == "" {
-		return "`gateway serve --help` lists the settings"
-	}
-	return "did you mean " + best + "?"
+	return "`gateway serve --help` lists the settings"
 }

@@ -11,31 +11,25 @@ import (
 	"strings"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/text"
 	"mqgateway/routecache"
 )
 
-// A value reads text into one field of a Config. Its errors go on from "it …".
+// A value reads text into one field of a Config. Its errors complete the sentence "it …".
 type value struct {
-	placeholder string
+	placeholder string // "" for a switch
 	words       []string
-	set         func(*Config, string) error
+	set         func(string) error
 }
 
-const switchPlaceholder = "BOOL"
-
-func into[T any](placeholder string, parse func(string) (T, error), field func(*Config) *T) value {
-	return value{placeholder: placeholder, set: func(c *Config, text string) error {
-		parsed, err := parse(text)
-		if err == nil {
-			*field(c) = parsed
-		}
+func into[T any](placeholder string, parse func(string) (T, error), field *T) value {
+	return value{placeholder: placeholder, set: func(text string) (err error) {
+		*field, err = parse(text)
 		return err
 	}}
 }
 
-func word[T ~string](field func(*Config) *T, allowed ...T) value {
+func word[T ~string](field *T, allowed ...T) value {
 	words := make([]string, len(allowed))
 	for i, option := range allowed {
 		words[i] = string(option)
@@ -52,7 +46,8 @@ func word[T ~string](field func(*Config) *T, allowed ...T) value {
 
 func parseText(text string) (string, error) { return text, nil }
 
-func parseSwitch(text string) (bool, error) {
+// ParseSwitch reads true, yes, on or 1, or false, no, off or 0, in any letter case.
+func ParseSwitch(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
 		return true, nil
@@ -71,7 +66,7 @@ func parseCount(text string) (int, error) {
 }
 
 func durationFrom(least time.Duration) func(string) (time.Duration, error) {
-	const most = 365 * 24 * time.Hour // Far from overflow when added to a time or another duration.
+	const most = 365 * 24 * time.Hour // Small enough to add to a time or a duration without overflow.
 	return func(typed string) (time.Duration, error) {
 		length, err := text.ParseDuration(strings.ToLower(typed))
 		switch {
@@ -118,37 +113,33 @@ func sizeUpTo[T int | int64](gibibytes int) func(string) (T, error) {
 	}
 }
 
-var rocketMQName = regexp.MustCompile(`^[%|a-zA-Z0-9_-]+$`)
+// Words splits a list at spaces, commas and semicolons, and returns its items in lower case.
+func Words(list string) []string {
+	return strings.Fields(strings.ToLower(strings.Join(splitList(list), " ")))
+}
 
-func nameOfUpTo(bytes int) func(string) (string, error) {
-	return func(text string) (string, error) {
-		if len(text) > bytes || !rocketMQName.MatchString(text) {
-			return "", fmt.Errorf("must be 1 to %d letters, digits or the signs _ - %% |", bytes)
+func parseDurations(list string) (lengths []time.Duration, err error) {
+	for _, item := range Words(list) {
+		length, err := text.ParseDuration(item)
+		if err != nil {
+			return nil, errors.New("must be a list of durations")
 		}
-		return text, nil
+		lengths = append(lengths, length)
 	}
+	return lengths, nil
 }
 
 func parseKeyProperty(text string) (string, error) {
 	if strings.EqualFold(text, "none") {
 		return "", nil
 	}
-	if err := rocketmq.ValidateKeyProperty(text); err != nil {
-		return "", fmt.Errorf("must be a free property name, or none: %w", err)
-	}
 	return text, nil
 }
 
 func parseLevel(text string) (slog.Level, error) {
-	switch strings.ToLower(text) {
-	case "debug":
-		return slog.LevelDebug, nil
-	case "info":
-		return slog.LevelInfo, nil
-	case "warn", "warning":
-		return slog.LevelWarn, nil
-	case "error":
-		return slog.LevelError, nil
+	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError}
+	if level, ok := levels[strings.ToLower(text)]; ok {
+		return level, nil
 	}
 	return 0, errors.New("must be one of debug, info, warn, error")
 }

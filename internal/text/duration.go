@@ -3,6 +3,7 @@ package text
 import (
 	"errors"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -13,59 +14,34 @@ var (
 	ErrDurationRange = errors.New("longer than 292 years")
 )
 
-const numerals = "0123456789."
+// durationTerm matches one number and its unit, such as the 1d of 1d12h.
+var durationTerm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h|d)`)
 
 // ParseDuration reads what time.ParseDuration does, and also the unit d, which is always 24 hours: 7d, 1d12h, 1.5d.
 func ParseDuration(text string) (time.Duration, error) {
-	if !strings.Contains(text, "d") {
-		if d, err := time.ParseDuration(text); err == nil {
-			return d, nil
-		}
+	if d, err := time.ParseDuration(text); err == nil {
+		return d, nil
 	}
-	// Term by term, also because time.ParseDuration gives one error for bad syntax and for overflow.
-	rest, negative := strings.CutPrefix(text, "-")
-	if !negative {
-		rest = strings.TrimPrefix(rest, "+")
+	// Read term by term. That also tells bad syntax from overflow, for which time.ParseDuration has one error.
+	rest, sign := strings.TrimPrefix(text, "+"), int64(1)
+	if strings.HasPrefix(text, "-") {
+		rest, sign = text[1:], -1
 	}
-	var total time.Duration
+	var total int64
 	for more := true; more; more = rest != "" {
-		var number, unit string
-		number, unit, rest = cutTerm(rest)
-		term, err := parseTerm(number, unit)
-		if err != nil {
-			return 0, err
+		term, factor := durationTerm.FindString(rest), int64(1)
+		if term == "" {
+			return 0, ErrNotDuration
 		}
-		if total += term; total < 0 {
+		rest = rest[len(term):]
+		if days, ok := strings.CutSuffix(term, "d"); ok {
+			term, factor = days+"h", 24
+		}
+		length, err := time.ParseDuration(term)
+		if err != nil || int64(length) > (math.MaxInt64-total)/factor {
 			return 0, ErrDurationRange
 		}
+		total += int64(length) * factor
 	}
-	if negative {
-		return -total, nil
-	}
-	return total, nil
-}
-
-// cutTerm splits "1d12h" into "1", "d" and "12h".
-func cutTerm(text string) (number, unit, rest string) {
-	rest = strings.TrimLeft(text, numerals)
-	number = text[:len(text)-len(rest)]
-	if end := strings.IndexAny(rest, numerals); end >= 0 {
-		return number, rest[:end], rest[end:]
-	}
-	return number, rest, ""
-}
-
-func parseTerm(number, unit string) (time.Duration, error) {
-	factor := int64(1)
-	if unit == "d" {
-		unit, factor = "h", 24
-	}
-	if _, err := time.ParseDuration("1" + unit); err != nil || number == "" || number == "." || strings.Count(number, ".") > 1 {
-		return 0, ErrNotDuration
-	}
-	term, err := time.ParseDuration(number + unit)
-	if err != nil || int64(term) > math.MaxInt64/factor {
-		return 0, ErrDurationRange
-	}
-	return time.Duration(int64(term) * factor), nil
+	return time.Duration(sign * total), nil
 }

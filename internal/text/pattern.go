@@ -9,7 +9,7 @@ import (
 
 var globSyntax = regexp.MustCompile(`^[%|a-zA-Z0-9_*?\[\]^-]+$`)
 
-// IsTopicPattern reports whether glob is fit for path.Match, and could match a topic's name.
+// IsTopicPattern reports whether glob is valid for path.Match, and could match a topic's name.
 func IsTopicPattern(glob string) bool {
 	_, err := path.Match(glob, "")
 	return err == nil && globSyntax.MatchString(glob)

@@ -1,4 +1,4 @@
-// Package watchfile reads small text files, whichever editor saved them, and reads them again when they change.
+// Package watchfile reads small text and YAML files, whichever editor saved them, and reads them again when they change.
 package watchfile
 
 import (
@@ -45,7 +45,7 @@ func ReadSecret(path string) (string, error) {
 	case secret == "":
 		return "", fmt.Errorf("%s is empty; it must hold the secret", path)
 	case strings.Contains(secret, "\n"):
-		return "", fmt.Errorf("%s has several lines; it must hold the secret alone", path)
+		return "", fmt.Errorf("%s has several lines; it must hold only the secret", path)
 	}
 	return secret, nil
 }

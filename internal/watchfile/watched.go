@@ -9,8 +9,8 @@ import (
 
 const checkEvery = time.Second
 
-// Watched is a value made from files, which follows their changes and outlives their breaking.
-// It compares contents, so it also sees a swapped symbolic link, as Kubernetes updates secrets.
+// Watched is a value that is parsed from files, and parsed again when they change. If they become invalid,
+// it keeps the last good value. It compares contents, so it notices when Kubernetes swaps a secret's symbolic link.
 type Watched[T any] struct {
 	setting string
 	paths   []string
@@ -39,7 +39,7 @@ func Watch[T any](setting string, logger *slog.Logger, parse func() (T, error), 
 	return w, nil
 }
 
-// Get returns the last good value. Once a second, one caller first looks at the files.
+// Get returns the last good value. Once a second, one caller first checks the files.
 func (w *Watched[T]) Get() T {
 	if int64(time.Since(w.began)) >= w.checkAt.Load() {
 		w.check()
@@ -47,7 +47,7 @@ func (w *Watched[T]) Get() T {
 	return *w.value.Load()
 }
 
-// check makes the other callers wait: after a quiet hour, none of them may still be served a revoked secret.
+// check makes the other callers wait: after an idle hour, the old value may hold a secret that was revoked long ago.
 func (w *Watched[T]) check() {
 	w.checking.Lock()
 	defer w.checking.Unlock()

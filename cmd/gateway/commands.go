@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"strings"
+
+	"mqgateway/internal/app"
+	"mqgateway/internal/config"
+)
+
+type command struct {
+	name, summary string
+	// argument is how the help shows the topic, or "" if the command takes none.
+	argument string
+	// settings is zero if the command takes none.
+	settings config.Command
+}
+
+func commands() []command {
+	return []command{
+		{"serve", "Run the gateway against a RocketMQ cluster.", "", config.Serve},
+		{"dev", "Run the gateway on an embedded cluster, with nothing to install.", "", config.Dev},
+		{"tail", "Print a topic's messages, merged by store time.", "TOPIC", config.Read},
+		{"find", "Print the messages with an id or a look-up key; exit 1 if there is none.", "TOPIC", config.Read},
+		// doctor takes the settings of serve, so a gateway's command line is checked by changing one word.
+		{"doctor", "Check the settings, the cluster, Redis and a topic; exit 1 if a check fails.", "[TOPIC]", config.Serve},
+		{"probe", "Ask a running gateway whether it is healthy; exit 1 if it is not.", "", config.Probe},
+		{"version", "Print the version and the commit.", "", 0},
+	}
+}
+
+// A commandLine is a command with its parsed argument and flags.
+type commandLine struct {
+	command
+	topic string
+	// values holds the text given for each setting, which config checks.
+	values map[string][]string
+
+	help, quiet, ready, json, fromStart, follow bool
+	id, lookupKey                               string
+}
+
+// flags lists the command's own flags, and then its settings.
+func (l *commandLine) flags() []cliFlag {
+	json := boolFlag("json", "", "Print one JSON object per line.", &l.json)
+	own := map[string][]cliFlag{
+		"dev":   {boolFlag("quiet", "", "Do not print a line for each stored message.", &l.quiet)},
+		"probe": {boolFlag("ready", "", "Ask whether it is ready to route, not only whether it is alive.", &l.ready)},
+		"tail": {
+			boolFlag("from-start", "", "Start at each partition's oldest message, not at its last 10.", &l.fromStart),
+			boolFlag("follow", "f", "Keep printing new messages until interrupted.", &l.follow), json,
+		},
+		"find": {
+			textFlag(config.Flag{Name: "id", Placeholder: "ID", Help: "The id that the gateway gave the message."},
+				func(id string) { l.id = strings.TrimSpace(id) }),
+			textFlag(config.Flag{Name: "lookup-key", Placeholder: "KEY", Help: "One of the message's lookup_keys."},
+				func(key string) { l.lookupKey = strings.Trim(key, " \r\n") }), json,
+		},
+	}
+	// The value of --help is ignored: even --help=false shows the help.
+	flags := append([]cliFlag{boolFlag("help", "h", "Show this help.", new(bool))}, own[l.name]...)
+	for _, setting := range config.Flags(l.settings) {
+		flags = append(flags, textFlag(setting, func(text string) { l.values[setting.Name] = append(l.values[setting.Name], text) }))
+	}
+	return flags
+}
+
+func (l *commandLine) validate() error {
+	switch {
+	case l.name == "":
+		return errors.New("give a command, such as serve or dev")
+	case l.name == "find" && (l.id == "") == (l.lookupKey == ""):
+		return errors.New("give either --id or --lookup-key")
+	case strings.Contains(l.lookupKey, " "):
+		return errors.New("a look-up key cannot contain a space; give one key")
+	case l.settings == config.Read && l.topic == "":
+		return errors.New("give the name of a topic")
+	case l.settings == config.Read:
+		return app.ValidateReadableTopic(l.topic)
+	case l.topic != "":
+		return app.ValidateTopic(l.topic)
+	}
+	return nil
+}

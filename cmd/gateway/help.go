@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+)
+
+const maxHelpWidth = 100
+
+// helpText lists the command's flags by group, or the commands if none was given.
+func (l *commandLine) helpText() string {
+	if l.name == "" {
+		help := "Usage: gateway COMMAND [flags]\n\nAn HTTP producer gateway for Apache RocketMQ.\n\nCommands:\n"
+		for _, c := range commands() {
+			help += fmt.Sprintf("  %-16s%s\n", c.name+" "+c.argument, c.summary)
+		}
+		return help + "\n`gateway COMMAND --help` lists a command's flags."
+	}
+	width, _, err := term.GetSize(int(os.Stdout.Fd()))
+	if err != nil || width == 0 { // It is not a terminal.
+		width = maxHelpWidth
+	}
+	help := fmt.Sprintf("Usage: gateway %s [flags]\n\n%s\n\nFlags", strings.TrimSpace(l.name+" "+l.argument), l.summary)
+	for flags := l.flags(); len(flags) > 0; {
+		group, set := flags[0].Group, &pflag.FlagSet{}
+		for ; len(flags) > 0 && flags[0].Group == group; flags = flags[1:] {
+			set.VarP(flags[0], flags[0].Name, flags[0].short, flags[0].Help)
+		}
+		help += group + "\n" + set.FlagUsagesWrapped(min(width, maxHelpWidth)) + "\n"
+	}
+	return strings.TrimSpace(help)
+}
