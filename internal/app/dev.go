@@ -8,8 +8,6 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
@@ -20,21 +18,19 @@ import (
 const (
 	devStoreMiB      = 64
 	previewBytes     = 120
-	printBacklog     = 1024
 	maxUnpackedBytes = 4 << 20
 )
 
 // Dev is Serve on an embedded cluster, with pause and resume open to every caller.
 // It writes how to try it to stdout and, unless quiet, a line for each message stored.
 func Dev(ctx context.Context, options Options, stdout io.Writer, quiet bool) error {
-	printer := &storePrinter{lines: make(chan string, printBacklog)}
-	var printing sync.WaitGroup
-	defer printing.Wait()
-	defer close(printer.lines)
+	printer := &devPrinter{stdout: stdout}
+	printer.queue.output = printer
+	defer printer.queue.flush()
 
 	clusterConfig := embedded.Config{MaxBytes: devStoreMiB << 20}
 	if !quiet {
-		clusterConfig.OnStore = printer.add
+		clusterConfig.OnStore = printer.printStored
 	}
 	cluster, err := embedded.Start(clusterConfig)
 	if err != nil {
@@ -50,16 +46,12 @@ func Dev(ctx context.Context, options Options, stdout io.Writer, quiet bool) err
 	if err := g.open(context.WithoutCancel(ctx)); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(stdout, "The gateway runs on an embedded RocketMQ cluster (NameServer %s).\n"+
+	printer.printf("The gateway runs on an embedded RocketMQ cluster (NameServer %s).\n"+
 		"Messages live in memory: only the newest %d MiB are kept, and none after exit. Try:\n\n  %s\n  %s\n\n",
 		settings.NameServers[0], devStoreMiB, curlLine(&settings, boundAddress(g.listener)), tailLine(&settings))
-	if ops := boundAddress(g.opsListener); err == nil && ops.Network == "tcp" {
-		_, err = fmt.Fprintf(stdout, "The status page is at http://%s/\n\n", ops.Local())
+	if ops := boundAddress(g.opsListener); ops.Network == "tcp" {
+		printer.printf("The status page is at http://%s/\n\n", ops.Local())
 	}
-	if err != nil {
-		return err
-	}
-	printing.Go(func() { g.warnIf(printer.print(stdout), "printing stored messages") })
 	return g.run(ctx)
 }
 
@@ -109,34 +101,28 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// A storePrinter queues lines for the terminal, so that a slow terminal delays no send.
-type storePrinter struct {
-	lines   chan string
-	omitted atomic.Int64
+// A devPrinter queues its lines, so that a blocked stdout delays neither sends nor the exit.
+type devPrinter struct {
+	queue  lineQueue
+	stdout io.Writer
 }
 
-func (p *storePrinter) add(stored embedded.Stored) {
+func (p *devPrinter) printf(format string, args ...any) {
+	_, _ = fmt.Fprintf(&p.queue, format, args...) // The queue returns no error.
+}
+
+func (p *devPrinter) printStored(stored embedded.Stored) {
 	body, err := wire.Decompress(stored.SysFlag, stored.Body, maxUnpackedBytes)
 	if err != nil {
 		body = []byte("(compressed)")
 	}
-	line := fmt.Sprintf("stored %s %s queue=%d offset=%d %s\n", text.Line(stored.Topic), stored.Broker,
-		stored.Queue, stored.Offset, text.Preview(body, previewBytes))
-	select {
-	case p.lines <- line:
-	default:
-		p.omitted.Add(1)
-	}
+	p.printf("stored %s %s queue=%d offset=%d %s\n", text.Line(stored.Topic), stored.Broker, stored.Queue, stored.Offset, text.Preview(body, previewBytes))
 }
 
-func (p *storePrinter) print(output io.Writer) error {
-	for line := range p.lines {
-		if omitted := p.omitted.Swap(0); omitted > 0 {
-			line += fmt.Sprintf("(%d more were stored faster than they could be printed)\n", omitted)
-		}
-		if _, err := io.WriteString(output, line); err != nil {
-			return err
-		}
+// Write is called by the queue.
+func (p *devPrinter) Write(line []byte) (int, error) {
+	if dropped := p.queue.dropped.Swap(0); dropped > 0 {
+		return fmt.Fprintf(p.stdout, "%s(%d more were stored faster than they could be printed)\n", line, dropped)
 	}
-	return nil
+	return p.stdout.Write(line)
 }

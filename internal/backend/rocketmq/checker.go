@@ -140,11 +140,11 @@ func (c *Client) askAny(ctx context.Context, route routecache.Route, ask func(co
 // lastAnswer is when the broker last sent its settings. Without that, a connected broker sorts before the others.
 func (c *Client) lastAnswer(broker routecache.Broker) time.Time {
 	server := c.BrokerState(broker)
-	l, found := c.brokerConns.byAddress.Load(server.Address)
+	sc, found := c.brokerConns.byAddress.Load(server.Address)
 	if server.State != backend.Connected || !found {
 		return time.Time{}
 	}
-	if known := l.(*sharedConn).cacheOf(broker.Name).known.Load(); known != nil {
+	if known := sc.(*sharedConn).cacheOf(broker.Name).known.Load(); known != nil {
 		return known.askedAt
 	}
 	return time.Unix(0, 0)

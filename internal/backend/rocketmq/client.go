@@ -60,7 +60,7 @@ var (
 
 // New returns a Client, which connects only when it is used.
 func New(config Config) (*Client, error) {
-	if err := config.Validate(); err != nil {
+	if err := config.validate(); err != nil {
 		return nil, err
 	}
 	c := &Client{config: config.withDefaults()}
@@ -110,4 +110,15 @@ func (c *Client) spawn(work func()) error {
 	}
 	c.running.Go(work)
 	return nil
+}
+
+// inParallel asks several servers at once, and returns the results in the servers' order.
+func inParallel[Server, Result any](servers []Server, ask func(Server) Result) []Result {
+	results := make([]Result, len(servers))
+	var asking sync.WaitGroup
+	for i, server := range servers {
+		asking.Go(func() { results[i] = ask(server) })
+	}
+	asking.Wait()
+	return results
 }

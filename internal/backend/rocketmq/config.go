@@ -52,9 +52,8 @@ const (
 	MaxNamespaceBytes = 100
 )
 
-// Validate reports every setting that cannot work.
-func (c Config) Validate() error {
-	c = c.withDefaults()
+// validate reports the faults that are left after each setting has been parsed and checked by itself.
+func (c Config) validate() error {
 	var faults []error
 	if len(c.NameServers) == 0 {
 		faults = append(faults, errors.New("no NameServer address is set; give one with --nameserver, such as 127.0.0.1:9876"))
@@ -69,20 +68,8 @@ func (c Config) Validate() error {
 			faults = append(faults, fmt.Errorf("broker-address maps %q to %q: %w", advertised, address, err))
 		}
 	}
-	if fault := nameFault(c.ProducerGroup, MaxGroupBytes); fault != "" {
-		faults = append(faults, fmt.Errorf("producer-group %q %s", c.ProducerGroup, fault))
-	}
-	if fault := nameFault(c.Namespace, MaxNamespaceBytes); c.Namespace != "" && fault != "" {
-		faults = append(faults, fmt.Errorf("namespace %q %s", c.Namespace, fault))
-	}
 	if isSystemTopic(c.Namespace + "%") {
 		faults = append(faults, fmt.Errorf("namespace %q would make every topic one of RocketMQ's own; use another", c.Namespace))
-	}
-	if c.NamespaceMode != NamespacePrefix && c.NamespaceMode != NamespaceHeader {
-		faults = append(faults, fmt.Errorf("namespace-mode is %q; it must be %q or %q", c.NamespaceMode, NamespacePrefix, NamespaceHeader))
-	}
-	if keys := c.Credentials; (keys.AccessKey == Secret{}) != (keys.SecretKey == Secret{}) {
-		faults = append(faults, errors.New("the access key and the secret key go together; give both or neither"))
 	}
 	return errors.Join(faults...)
 }

@@ -44,53 +44,53 @@ type sharedConn struct {
 
 // connect returns the address's sharedConn. A caller that gives up does not end the dial for the others.
 func (t *connTable) connect(ctx context.Context, address string) (*sharedConn, error) {
-	l := t.find(address)
-	if l.isDialed() && l.err == nil && l.conn.Closed() {
-		t.byAddress.CompareAndDelete(address, l)
-		l = t.find(address)
+	sc := t.find(address)
+	if sc.isDialed() && sc.err == nil && sc.conn.Closed() {
+		t.byAddress.CompareAndDelete(address, sc)
+		sc = t.find(address)
 	}
-	if !l.isDialed() {
+	if !sc.isDialed() {
 		select {
-		case <-l.dialed:
+		case <-sc.dialed:
 		case <-ctx.Done():
 			return nil, fmt.Errorf("still connecting: %w", context.Cause(ctx))
 		}
 	}
-	if l.err != nil {
-		return nil, l.err
+	if sc.err != nil {
+		return nil, sc.err
 	}
-	return l, nil
+	return sc, nil
 }
 
 func (t *connTable) find(address string) *sharedConn {
 	if known, ok := t.byAddress.Load(address); ok {
 		return known.(*sharedConn)
 	}
-	l := &sharedConn{client: t.client, dialed: make(chan struct{}), bufferSlots: make(chan struct{}, buffersPerConn)}
-	if known, raced := t.byAddress.LoadOrStore(address, l); raced {
+	sc := &sharedConn{client: t.client, dialed: make(chan struct{}), bufferSlots: make(chan struct{}, buffersPerConn)}
+	if known, raced := t.byAddress.LoadOrStore(address, sc); raced {
 		return known.(*sharedConn)
 	}
-	if err := t.client.spawn(func() { t.maintain(address, l) }); err != nil {
-		l.err = err
-		close(l.dialed)
-		t.byAddress.CompareAndDelete(address, l)
+	if err := t.client.spawn(func() { t.maintain(address, sc) }); err != nil {
+		sc.err = err
+		close(sc.dialed)
+		t.byAddress.CompareAndDelete(address, sc)
 	}
-	return l
+	return sc
 }
 
 // maintain owns a sharedConn from its dial to its removal.
-func (t *connTable) maintain(address string, l *sharedConn) {
-	defer t.byAddress.CompareAndDelete(address, l)
-	l.conn, l.err = t.dial(address)
-	close(l.dialed)
-	if l.err != nil {
+func (t *connTable) maintain(address string, sc *sharedConn) {
+	defer t.byAddress.CompareAndDelete(address, sc)
+	sc.conn, sc.err = t.dial(address)
+	close(sc.dialed)
+	if sc.err != nil {
 		_ = wait.For(t.client.ctx, dialPause)
 		return
 	}
 	select {
-	case <-l.conn.Done():
+	case <-sc.conn.Done():
 	case <-t.client.ctx.Done():
-		l.conn.Close()
+		sc.conn.Close()
 	}
 }
 
@@ -117,39 +117,39 @@ func (t *connTable) dial(address string) (*wire.Conn, error) {
 	}
 }
 
-func (l *sharedConn) isDialed() bool {
+func (sc *sharedConn) isDialed() bool {
 	select {
-	case <-l.dialed:
+	case <-sc.dialed:
 		return true
 	default:
 		return false
 	}
 }
 
-func (l *sharedConn) call(ctx context.Context, code int, fields wire.Fields, body []byte) (response, error) {
-	return l.callAndRelease(ctx, code, fields, body, func() {})
+func (sc *sharedConn) call(ctx context.Context, code int, fields wire.Fields, body []byte) (response, error) {
+	return sc.callAndRelease(ctx, code, fields, body, func() {})
 }
 
 // callAndRelease sends every request, and adds the namespace and the signature. It may append
 // to fields, and calls release once it is done with them and the body.
-func (l *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.Fields, body []byte, release func()) (reply response, err error) {
-	if config := &l.client.config; config.Namespace != "" && config.NamespaceMode == NamespaceHeader {
+func (sc *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.Fields, body []byte, release func()) (reply response, err error) {
+	if config := &sc.client.config; config.Namespace != "" && config.NamespaceMode == NamespaceHeader {
 		fields = append(fields, wire.Field{Name: "ns", Value: config.Namespace}, wire.Field{Name: "nsd", Value: "true"})
 	}
-	if l.client.keys != nil {
-		reply.keys = l.client.keys.Get()
+	if sc.client.keys != nil {
+		reply.keys = sc.client.keys.Get()
 		fields = append(fields, wire.Field{Name: "AccessKey", Value: reply.keys.access})
 		reply.signature = reply.keys.signature(fields, body)
 		fields = append(fields, wire.Field{Name: "Signature", Value: reply.signature})
 	}
-	reply.Frame, err = l.conn.CallAndRelease(ctx, &wire.Frame{
+	reply.Frame, err = sc.conn.CallAndRelease(ctx, &wire.Frame{
 		Format: wire.Binary, Code: code, Version: wire.Version533, Fields: fields, Body: body,
 	}, release)
 	if err != nil {
-		return response{}, l.explainHangUp(ctx, err)
+		return response{}, sc.explainHangUp(ctx, err)
 	}
 	if reply.Code == wire.ReplyGoAway {
-		l.conn.Retire()
+		sc.conn.Retire()
 	}
 	return reply, nil
 }
@@ -157,11 +157,11 @@ func (l *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.F
 // callBroker makes a request that changes nothing, and so can be repeated on a fresh connection.
 func (c *Client) callBroker(ctx context.Context, broker routecache.Broker, code int, fields wire.Fields, body []byte) (response, error) {
 	for retried := false; ; retried = true {
-		l, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
+		sc, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
 		if err != nil {
 			return response{}, c.unreachable(broker, err)
 		}
-		reply, err := l.call(ctx, code, fields, body)
+		reply, err := sc.call(ctx, code, fields, body)
 		if err == nil {
 			return reply, nil
 		}
@@ -174,11 +174,11 @@ func (c *Client) callBroker(ctx context.Context, broker routecache.Broker, code 
 // Connect returns the broker's shared connection, after dialling it if need be.
 // An error is a *producerpool.Error.
 func (c *Client) Connect(ctx context.Context, broker routecache.Broker) (producerpool.Sender, error) {
-	l, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
+	sc, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
 	if err != nil {
 		return nil, &producerpool.Error{Code: producerpool.CodeBrokerUnreachable, Detail: c.unreachable(broker, err).Error()}
 	}
-	return l, nil
+	return sc, nil
 }
 
 // dialAddress returns the address to dial for the broker.

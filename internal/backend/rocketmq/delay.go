@@ -1,7 +1,6 @@
 package rocketmq
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -60,23 +59,6 @@ type schedule struct {
 	property string
 	value    int64
 	due      time.Time
-}
-
-// schedule returns a verdict if this broker cannot give the message its delay. Nothing is sent then.
-func (l *sharedConn) schedule(ctx context.Context, b *producerpool.Batch) (schedule, *producerpool.Verdict) {
-	m := b.Messages[0]
-	if !isDelayed(m, time.Now()) {
-		return schedule{}, nil
-	}
-	settings, err := l.fixedSettings(ctx, b.Broker.Name, b.Topic)
-	if err != nil {
-		return schedule{}, new(l.client.notSent(b.Broker, err))
-	}
-	delay, refusal := l.client.scheduleAt(b.Broker, settings, m)
-	if refusal != nil {
-		return schedule{}, &producerpool.Verdict{Outcome: producerpool.NotStored, Err: refusal}
-	}
-	return delay, nil
 }
 
 // scheduleAt chooses between a timer and a level. A broker would acknowledge both wrong choices:

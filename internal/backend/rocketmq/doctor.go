@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/routecache"
@@ -181,19 +179,4 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// inParallel returns check's result for each item, in the items' order.
-func inParallel[Item, Result any](items []Item, check func(Item) Result) []Result {
-	results := make([]Result, len(items))
-	var checks errgroup.Group
-	checks.SetLimit(64)
-	for i, item := range items {
-		checks.Go(func() error {
-			results[i] = check(item)
-			return nil
-		})
-	}
-	_ = checks.Wait() // No check returns an error.
-	return results
 }

@@ -78,13 +78,13 @@ func (c *Client) NameServers() (servers []backend.Server) {
 func (c *Client) BrokerState(broker routecache.Broker) backend.Server {
 	server := backend.Server{Name: broker.Name, Address: c.dialAddress(broker), State: backend.NotConnected}
 	known, _ := c.brokerConns.byAddress.Load(server.Address)
-	switch l, found := known.(*sharedConn); {
+	switch sc, found := known.(*sharedConn); {
 	case !found:
-	case !l.isDialed():
+	case !sc.isDialed():
 		server.State = backend.Connecting
-	case l.err != nil:
+	case sc.err != nil:
 		server.State = backend.Unreachable
-	case !l.conn.Closed():
+	case !sc.conn.Closed():
 		server.State = backend.Connected
 	}
 	return server

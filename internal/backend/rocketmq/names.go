@@ -17,7 +17,7 @@ const (
 // ValidateTopic refuses a name that RocketMQ does not allow, or keeps for itself.
 // An error is a *producerpool.Error.
 func ValidateTopic(topic string) error {
-	if fault := nameFault(topic, maxTopicBytes); fault != "" {
+	if fault := nameFault(topic); fault != "" {
 		return invalid("topic", "the name %.140q %s", topic, fault)
 	}
 	if isSystemTopic(topic) {
@@ -28,7 +28,7 @@ func ValidateTopic(topic string) error {
 
 // ValidateReadableTopic is ValidateTopic for a reader, which may look at RocketMQ's own topics too.
 func ValidateReadableTopic(topic string) error {
-	if fault := nameFault(topic, maxTopicBytes); fault != "" {
+	if fault := nameFault(topic); fault != "" {
 		return fmt.Errorf("the topic name %.140q %s", topic, fault)
 	}
 	return nil
@@ -66,15 +66,15 @@ func ValidateKeyProperty(name string) error {
 	return nil
 }
 
-// nameFault says what is wrong with the name of a topic, group or namespace, as in "contains '!'", or is "".
-func nameFault(name string, maxBytes int) string {
+// nameFault says what is wrong with the name of a topic, as in "contains '!'", or is "".
+func nameFault(name string) string {
 	for _, r := range name {
 		if !isWordCharacter(r) && r != '%' && r != '|' {
 			return fmt.Sprintf("contains %q; RocketMQ allows only ASCII letters, digits, _, -, %% and |", r)
 		}
 	}
-	if name == "" || len(name) > maxBytes {
-		return fmt.Sprintf("is %d characters long; it must have from 1 to %d", len(name), maxBytes)
+	if name == "" || len(name) > maxTopicBytes {
+		return fmt.Sprintf("is %d characters long; it must have from 1 to %d", len(name), maxTopicBytes)
 	}
 	return ""
 }

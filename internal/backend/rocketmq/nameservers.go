@@ -195,15 +195,15 @@ func (c *Client) callNameServer(server *nameServer, q question) (response, error
 	}
 	server.retireAfter(resolveEvery)
 	for retried := false; ; retried = true {
-		l, err := c.nameServerConns.connect(c.ctx, server.address)
+		sc, err := c.nameServerConns.connect(c.ctx, server.address)
 		if err != nil {
 			return response{}, err
 		}
-		if known := server.connection.Load(); known == nil || known.sharedConn != l {
-			server.connection.Store(&usedConn{l, time.Now()})
+		if known := server.connection.Load(); known == nil || known.sharedConn != sc {
+			server.connection.Store(&usedConn{sc, time.Now()})
 		}
-		used := l.conn.Version() != 0
-		reply, err := l.call(c.ctx, q.code, fields, nil)
+		used := sc.conn.Version() != 0
+		reply, err := sc.call(c.ctx, q.code, fields, nil)
 		// An old connection may have died unnoticed, so try once more on a new one.
 		if err == nil || retried || !used && !errors.Is(err, wire.ErrNotWritten) || errors.Is(err, wire.ErrNoReply) {
 			return reply, err

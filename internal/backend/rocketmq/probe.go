@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
@@ -44,16 +43,11 @@ func (c *Client) probeAll(ctx context.Context, topic string, brokers []routecach
 	}
 	probeCtx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	found := make(probeResults, len(brokers))
-	var probes sync.WaitGroup
-	for i, broker := range brokers {
-		probes.Go(func() {
-			f := probeResult{broker: broker, asked: create && broker.Template}
-			f.state, f.cause = c.probe(probeCtx, topic, broker, f.asked)
-			found[i] = f
-		})
-	}
-	probes.Wait()
+	found := inParallel(brokers, func(broker routecache.Broker) probeResult {
+		f := probeResult{broker: broker, asked: create && broker.Template}
+		f.state, f.cause = c.probe(probeCtx, topic, broker, f.asked)
+		return f
+	})
 	c.keepRegistered(ctx, found)
 	// Probes that were cancelled prove nothing.
 	return found, errors.Join(context.Cause(ctx), context.Cause(c.ctx))

@@ -20,42 +20,42 @@ const (
 )
 
 // Send makes one attempt to store the batch.
-func (l *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerpool.Verdict {
+func (sc *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerpool.Verdict {
 	if fault := batchFault(b); fault != "" {
 		return refusedLocally(producerpool.CodeInvalidRequest, fault)
 	}
-	if len(b.Messages) > 1 || overflowsDLedger(b) {
-		settings, err := l.fixedSettings(ctx, b.Broker.Name, b.Topic)
-		if err != nil {
-			return l.client.notSent(b.Broker, err)
-		}
-		if settings.replication == dledger {
-			return l.client.refusedForDLedger(b)
-		}
-	}
+	c, first := sc.client, b.Messages[0]
+	delayed := first.Encoded().Alone && isDelayed(first, time.Now())
 	var delay schedule
-	if b.Messages[0].Encoded().Alone {
-		var refusal *producerpool.Verdict
-		if delay, refusal = l.schedule(ctx, b); refusal != nil {
-			return *refusal
+	if unfitForDLedger := len(b.Messages) > 1 || overflowsDLedger(b); unfitForDLedger || delayed {
+		settings, err := sc.fixedSettings(ctx, b.Broker.Name, b.Topic)
+		var refusal *producerpool.Error
+		switch {
+		case err != nil:
+			return c.notSent(b.Broker, err)
+		case unfitForDLedger && settings.replication == dledger:
+			return c.refusedForDLedger(b)
+		case delayed:
+			if delay, refusal = c.scheduleAt(b.Broker, settings, first); refusal != nil {
+				return producerpool.Verdict{Outcome: producerpool.NotStored, Err: refusal}
+			}
 		}
 	}
 
-	c := l.client
 	select {
-	case l.bufferSlots <- struct{}{}:
+	case sc.bufferSlots <- struct{}{}:
 	case <-ctx.Done():
 		return c.notSent(b.Broker, context.Cause(ctx))
 	}
-	d := c.buffers.get(batchBytes(b))
-	fields, body := d.compose(c, b, delay)
-	reply, err := l.callAndRelease(ctx, wire.RequestSend, fields, body, func() {
-		c.buffers.put(d)
-		<-l.bufferSlots
+	buffer := c.buffers.get(batchBytes(b))
+	fields, body := buffer.compose(c, b, delay)
+	reply, err := sc.callAndRelease(ctx, wire.RequestSend, fields, body, func() {
+		c.buffers.put(buffer)
+		<-sc.bufferSlots
 	})
 	switch {
 	case err == nil:
-		return l.judge(ctx, b, reply, delay.due)
+		return sc.judge(ctx, b, reply, delay.due)
 	case errors.Is(err, wire.ErrTooLarge):
 		return refusedLocally(producerpool.CodeTooLarge, err.Error())
 	case errors.Is(err, wire.ErrNotWritten):
@@ -85,33 +85,33 @@ func batchFault(b *producerpool.Batch) string {
 
 // compose writes a batch as RequestSend too, because 4.9 skips the topic's ACL on RequestSendBatch.
 // A batch's header has no properties, since they would override those of every entry.
-func (d *sendBuffer) compose(c *Client, b *producerpool.Batch, delay schedule) (wire.Fields, []byte) {
+func (buffer *sendBuffer) compose(c *Client, b *producerpool.Batch, delay schedule) (wire.Fields, []byte) {
 	first := b.Messages[0].Encoded()
-	fields := c.appendSendFields(d.fields[:0], b.Broker, c.prefix+b.Topic, b.Queue, first.Class)
+	fields := c.appendSendFields(buffer.fields[:0], b.Broker, c.prefix+b.Topic, b.Queue, first.Class)
 	var room [layoutRoom]byte
 	layout := appendNumber(room[:0], layoutProperty, b.Layout)
 
 	if len(b.Messages) == 1 {
-		d.properties = append(d.properties[:0], first.Metadata...)
+		buffer.properties = append(buffer.properties[:0], first.Metadata...)
 		if b.Messages[0].Keyed() {
-			d.properties = append(d.properties, layout...)
+			buffer.properties = append(buffer.properties, layout...)
 		}
 		if delay.property != "" {
-			d.properties = appendNumber(d.properties, delay.property, delay.value)
+			buffer.properties = appendNumber(buffer.properties, delay.property, delay.value)
 		}
-		return append(fields, wire.Field{Name: wire.SendProperties, Value: string(d.properties)}), first.Body
+		return append(fields, wire.Field{Name: wire.SendProperties, Value: string(buffer.properties)}), first.Body
 	}
 
-	d.body = d.body[:0]
+	buffer.body = buffer.body[:0]
 	for _, m := range b.Messages {
 		entry := wire.Entry{Body: m.Encoded().Body, Properties: m.Encoded().Metadata}
 		if m.Keyed() {
-			d.properties = append(append(d.properties[:0], entry.Properties...), layout...)
-			entry.Properties = d.properties
+			buffer.properties = append(append(buffer.properties[:0], entry.Properties...), layout...)
+			entry.Properties = buffer.properties
 		}
-		d.body = wire.AppendEntry(d.body, entry)
+		buffer.body = wire.AppendEntry(buffer.body, entry)
 	}
-	return append(fields, wire.Field{Name: wire.SendBatch, Value: "true"}), d.body
+	return append(fields, wire.Field{Name: wire.SendBatch, Value: "true"}), buffer.body
 }
 
 // appendSendFields lets a Template broker make the topic.

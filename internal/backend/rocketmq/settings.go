@@ -65,11 +65,11 @@ type cachedSettings struct {
 
 // settingsOf connects to the broker if need be.
 func (c *Client) settingsOf(ctx context.Context, broker routecache.Broker, topic string) (*brokerSettings, error) {
-	l, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
+	sc, err := c.brokerConns.connect(ctx, c.dialAddress(broker))
 	if err != nil {
 		return nil, c.unreachable(broker, err)
 	}
-	settings, err := l.settings(ctx, broker.Name, topic)
+	settings, err := sc.settings(ctx, broker.Name, topic)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.describe(broker), err)
 	}
@@ -77,25 +77,25 @@ func (c *Client) settingsOf(ctx context.Context, broker routecache.Broker, topic
 }
 
 // cacheOf has an entry for each broker name, because one connection to a Proxy reaches many brokers.
-func (l *sharedConn) cacheOf(broker string) *cachedSettings {
-	entry, ok := l.brokers.Load(broker)
+func (sc *sharedConn) cacheOf(broker string) *cachedSettings {
+	entry, ok := sc.brokers.Load(broker)
 	if !ok {
-		entry, _ = l.brokers.LoadOrStore(broker, &cachedSettings{asking: make(chan struct{}, 1)})
+		entry, _ = sc.brokers.LoadOrStore(broker, &cachedSettings{asking: make(chan struct{}, 1)})
 	}
 	return entry.(*cachedSettings)
 }
 
 // fixedSettings is for settings that change only with a restart, so it asks only once for each connection.
-func (l *sharedConn) fixedSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
-	if known := l.cacheOf(broker).known.Load(); known != nil && known.hidden == nil {
+func (sc *sharedConn) fixedSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+	if known := sc.cacheOf(broker).known.Load(); known != nil && known.hidden == nil {
 		return known, nil
 	}
-	return l.settings(ctx, broker, topic)
+	return sc.settings(ctx, broker, topic)
 }
 
 // settings returns those of the named broker. An error means that asking again may help.
-func (l *sharedConn) settings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
-	cache := l.cacheOf(broker)
+func (sc *sharedConn) settings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+	cache := sc.cacheOf(broker)
 	if known := cache.known.Load(); known.fresh() {
 		return known, nil
 	}
@@ -112,7 +112,7 @@ func (l *sharedConn) settings(ctx context.Context, broker, topic string) (*broke
 	if old.fresh() {
 		return old, nil
 	}
-	settings, err := l.askSettings(ctx, broker, topic)
+	settings, err := sc.askSettings(ctx, broker, topic)
 	if err != nil {
 		return nil, fmt.Errorf("asking for its settings: %w", err)
 	}
@@ -126,9 +126,9 @@ func (l *sharedConn) settings(ctx context.Context, broker, topic string) (*broke
 
 func (s *brokerSettings) fresh() bool { return s != nil && time.Since(s.askedAt) < settingsLife }
 
-func (l *sharedConn) askSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
-	c := l.client
-	reply, err := l.call(ctx, wire.RequestBrokerConfig, nil, nil)
+func (sc *sharedConn) askSettings(ctx context.Context, broker, topic string) (*brokerSettings, error) {
+	c := sc.client
+	reply, err := sc.call(ctx, wire.RequestBrokerConfig, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +145,7 @@ func (l *sharedConn) askSettings(ctx context.Context, broker, topic string) (*br
 	case reply.Code == wire.ReplyNotSupported:
 		s.hidden = errors.New("a Proxy does not pass on requests for a broker's settings")
 		// This reply has the Proxy's release number. One that it passes on has the broker's.
-		if reply, err = l.call(ctx, wire.RequestMaxOffset, c.queueFields(broker, topic, 0), nil); err != nil {
+		if reply, err = sc.call(ctx, wire.RequestMaxOffset, c.queueFields(broker, topic, 0), nil); err != nil {
 			return nil, err
 		}
 		if reply.Code != wire.ReplySuccess && !isDenial(reply) && topic != noTopic {

@@ -75,8 +75,8 @@ type abruptConn struct{ *tls.Conn }
 func (c abruptConn) Close() error { return c.NetConn().Close() }
 
 // explainHangUp adds the likely cause when a server ends a plain connection before its first reply.
-func (l *sharedConn) explainHangUp(ctx context.Context, err error) error {
-	if l.conn.Version() != 0 || !l.conn.Closed() || ctx.Err() != nil || l.client.config.TLS.Enabled ||
+func (sc *sharedConn) explainHangUp(ctx context.Context, err error) error {
+	if sc.conn.Version() != 0 || !sc.conn.Closed() || ctx.Err() != nil || sc.client.config.TLS.Enabled ||
 		errors.Is(err, wire.ErrNoReply) || errors.Is(err, wire.ErrClosed) || errors.Is(err, wire.ErrMalformed) {
 		return err
 	}

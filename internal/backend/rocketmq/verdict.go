@@ -119,10 +119,10 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 }
 
 // judge turns a reply into a Verdict. due is zero unless the message is delayed.
-func (l *sharedConn) judge(ctx context.Context, b *producerpool.Batch, reply response, due time.Time) producerpool.Verdict {
-	c, broker, mode := l.client, b.Broker, unknownReplication
+func (sc *sharedConn) judge(ctx context.Context, b *producerpool.Batch, reply response, due time.Time) producerpool.Verdict {
+	c, broker, mode := sc.client, b.Broker, unknownReplication
 	if dependsOnReplication(reply) {
-		switch settings, err := l.fixedSettings(ctx, broker.Name, b.Topic); {
+		switch settings, err := sc.fixedSettings(ctx, broker.Name, b.Topic); {
 		case err == nil:
 			mode = settings.replication
 		case reply.Code == wire.ReplyFlushSlaveTimeout: // It may be in controller mode.
