@@ -104,7 +104,7 @@ func TestBadCallerFilesStopTheStart(t *testing.T) {
 	expectExit(t, exitFailure, onFreePorts("dev", "--tokens-file", first.Cert+".absent"), "cannot use --tokens-file")
 }
 
-func TestACertificateOutOfDateIsWarnedOf(t *testing.T) {
+func TestAnExpiredCertificateLogsAWarning(t *testing.T) {
 	for _, days := range []int{-2, 2} {
 		files, err := testcert.WriteAt(t.TempDir(), time.Now().AddDate(0, 0, days))
 		if err != nil {
@@ -118,7 +118,7 @@ func TestACertificateOutOfDateIsWarnedOf(t *testing.T) {
 	}
 }
 
-func TestCallersTextCarriesNoControlsIntoTheLog(t *testing.T) {
+func TestControlCharactersFromCallersAreEscapedInTheLog(t *testing.T) {
 	t.Parallel()
 	gateway, _ := serve(t)
 	expect(t, gateway.get(gateway.listen+"/%C2%9B2J%E2%80%AEx"), "404")

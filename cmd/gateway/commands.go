@@ -19,12 +19,12 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"serve", "Run the gateway against a RocketMQ cluster.", "", config.Serve},
-		{"dev", "Run the gateway on an embedded cluster, with nothing to install.", "", config.Dev},
+		{"dev", "Run the gateway on an embedded cluster, without RocketMQ.", "", config.Dev},
 		{"tail", "Print a topic's messages, merged by store time.", "TOPIC", config.Read},
-		{"find", "Print the messages with an id or a look-up key; exit 1 if there is none.", "TOPIC", config.Read},
+		{"find", "Print the messages with an id or look-up key; exit 1 if none.", "TOPIC", config.Read},
 		// doctor takes the settings of serve, so a gateway's command line is checked by changing one word.
-		{"doctor", "Check the settings, the cluster, Redis and a topic; exit 1 if a check fails.", "[TOPIC]", config.Serve},
-		{"probe", "Ask a running gateway whether it is healthy; exit 1 if it is not.", "", config.Probe},
+		{"doctor", "Check settings, cluster, Redis and topic; exit 1 if one fails.", "[TOPIC]", config.Serve},
+		{"probe", "Ask a running gateway whether it is healthy; exit 1 if not.", "", config.Probe},
 		{"version", "Print the version and the commit.", "", 0},
 	}
 }

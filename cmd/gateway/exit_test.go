@@ -14,32 +14,13 @@ import (
 // startWithFullStderr runs the program with a full pipe for its stderr. Nobody reads the pipe.
 func startWithFullStderr(t *testing.T, stdout *output, args []string) *exec.Cmd {
 	t.Helper()
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { reader.Close() })
-	defer writer.Close()
-	raw, err := writer.SyscallConn()
-	if err != nil {
-		t.Fatal(err)
-	}
-	var full error
-	err = raw.Control(func(fd uintptr) {
-		for full == nil {
-			_, full = syscall.Write(int(fd), []byte{'x'})
-		}
-	})
-	if err != nil || !errors.Is(full, syscall.EAGAIN) {
-		t.Fatal("cannot fill the pipe:", err, full)
-	}
+	stderr := newPipe(t)
+	stderr.fill(t)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asProgram+"=1"), stdout, writer
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asProgram+"=1"), stdout, stderr.writer
+	must(t, cmd.Start())
 	return cmd
 }
 

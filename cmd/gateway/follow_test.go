@@ -12,7 +12,7 @@ import (
 	"mqgateway/internal/backend/rocketmq/wire"
 )
 
-func TestFollowOutlastsChanges(t *testing.T) {
+func TestFollowContinuesAfterChanges(t *testing.T) {
 	t.Parallel()
 	gateway, cluster := serve(t, "--route-refresh=50ms")
 	reader := startReading(t, against(cluster, "tail", "later", "--follow", "--json"))

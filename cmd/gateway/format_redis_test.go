@@ -59,7 +59,7 @@ func (r recording) restore(t *testing.T) *miniredis.Miniredis {
 	return redis
 }
 
-// record has this build write an entry of every kind, as the first release did for its recording.
+// record makes this build write an entry of every kind, as the first release did for its recording.
 func record(t *testing.T) recording {
 	redis := miniredis.RunT(t)
 	gateway, cluster := serve(t, "--redis=redis://"+redis.Addr(), "--cluster-id=east", "--key-hold=forever",

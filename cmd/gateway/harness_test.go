@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// An output collects a stream, and lets a test wait for what it will say.
+// An output collects a stream, and lets a test wait for a text to appear in it.
 type output struct {
 	mu   sync.Mutex
 	text strings.Builder

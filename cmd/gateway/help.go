@@ -2,14 +2,12 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 )
 
-const maxHelpWidth = 100
+const helpWidth = 80
 
 // helpText lists the command's flags by group, or the commands if none was given.
 func (l *commandLine) helpText() string {
@@ -20,17 +18,13 @@ func (l *commandLine) helpText() string {
 		}
 		return help + "\n`gateway COMMAND --help` lists a command's flags."
 	}
-	width, _, err := term.GetSize(int(os.Stdout.Fd()))
-	if err != nil || width == 0 { // It is not a terminal.
-		width = maxHelpWidth
-	}
 	help := fmt.Sprintf("Usage: gateway %s [flags]\n\n%s\n\nFlags", strings.TrimSpace(l.name+" "+l.argument), l.summary)
 	for flags := l.flags(); len(flags) > 0; {
 		group, set := flags[0].Group, &pflag.FlagSet{}
 		for ; len(flags) > 0 && flags[0].Group == group; flags = flags[1:] {
 			set.VarP(flags[0], flags[0].Name, flags[0].short, flags[0].Help)
 		}
-		help += group + "\n" + set.FlagUsagesWrapped(min(width, maxHelpWidth)) + "\n"
+		help += group + "\n" + set.FlagUsagesWrapped(helpWidth) + "\n"
 	}
 	return strings.TrimSpace(help)
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// addGoNames also insists that what is exported has a doc comment.
+// addGoNames also checks that every exported name has a doc comment.
 func addGoNames(t *testing.T, s surface) {
 	for _, directory := range []string{".", "api", "handlers", "producerpool", "routecache"} {
 		paths, err := filepath.Glob(filepath.Join("../..", directory, "*.go"))
@@ -53,11 +53,11 @@ func (g goNames) addFunc(d *ast.FuncDecl) {
 	switch {
 	case !d.Name.IsExported():
 	case d.Recv == nil:
-		g.add(d.Name.Name, spell(d.Type), d.Doc)
+		g.add(d.Name.Name, typeText(d.Type), d.Doc)
 	default:
-		receiver := spell(d.Recv.List[0].Type)
+		receiver := typeText(d.Recv.List[0].Type)
 		if name := strings.TrimPrefix(receiver, "*"); ast.IsExported(name) {
-			g.add(name+"."+d.Name.Name, "method of "+receiver+" "+spell(d.Type), d.Doc)
+			g.add(name+"."+d.Name.Name, "method of "+receiver+" "+typeText(d.Type), d.Doc)
 		}
 	}
 }
@@ -69,7 +69,7 @@ func (g goNames) addGroup(d *ast.GenDecl) {
 			for i, name := range spec.Names {
 				what := d.Tok.String()
 				if d.Tok == token.CONST && i < len(spec.Values) {
-					what += " " + spell(spec.Values[i])
+					what += " " + typeText(spec.Values[i])
 				}
 				if name.IsExported() {
 					g.add(name.Name, what, d.Doc, spec.Doc)
@@ -87,24 +87,24 @@ func (g goNames) addGroup(d *ast.GenDecl) {
 func (g goNames) addType(spec *ast.TypeSpec, doc *ast.CommentGroup) {
 	structure, ok := spec.Type.(*ast.StructType)
 	if !ok {
-		g.add(spec.Name.Name, "type "+spell(spec.Type), doc, spec.Doc)
+		g.add(spec.Name.Name, "type "+typeText(spec.Type), doc, spec.Doc)
 		return
 	}
 	g.add(spec.Name.Name, "type struct", doc, spec.Doc)
 	for _, field := range structure.Fields.List {
 		if len(field.Names) == 0 {
-			g.add(spec.Name.Name, "embeds "+spell(field.Type))
+			g.add(spec.Name.Name, "embeds "+typeText(field.Type))
 		}
 		for _, name := range field.Names {
 			if name.IsExported() {
-				g.add(spec.Name.Name+"."+name.Name, "field "+spell(field.Type))
+				g.add(spec.Name.Name+"."+name.Name, "field "+typeText(field.Type))
 			}
 		}
 	}
 }
 
-// spell leaves out the names of parameters, on which nobody can rely.
-func spell(expression ast.Expr) string {
+// typeText leaves out the names of parameters, because no program depends on them.
+func typeText(expression ast.Expr) string {
 	unname := func(list *ast.FieldList) {
 		if list == nil {
 			return

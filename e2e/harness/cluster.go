@@ -19,13 +19,13 @@ type ClusterConfig struct {
 	NameServers int
 	// Masters are named broker-a, broker-b and so on.
 	Masters int
-	// Mode, if set, makes broker-a a Group. The other masters stay alone.
+	// Mode, if set, makes broker-a a Group. The other masters stay single brokers.
 	Mode Mode
-	// BrokerSettings are laid over deploy/broker.conf.
+	// BrokerSettings override deploy/broker.conf.
 	BrokerSettings map[string]string
-	// SettingsByBroker are laid over BrokerSettings for the brokers of one name: a master and its slaves, or a Group.
+	// SettingsByBroker override BrokerSettings for the brokers of one name: a master and its slaves, or a Group.
 	SettingsByBroker map[string]map[string]string
-	// NameServerSettings are laid over RocketMQ's defaults.
+	// NameServerSettings override RocketMQ's defaults.
 	NameServerSettings map[string]string
 	// BrokerFiles are written under each broker's ROCKETMQ_HOME, such as conf/plain_acl.yml.
 	BrokerFiles map[string]string
@@ -39,7 +39,7 @@ type ClusterConfig struct {
 type Cluster struct {
 	Version     Version
 	NameServers []*NameServer
-	// Brokers are the masters, sorted by name. A Group's first member stands for it here, whatever its role.
+	// Brokers are the masters, sorted by name. A Group is listed as its first member, whatever its role.
 	Brokers []*Broker
 	// Group is broker-a, if the cluster has a Mode.
 	Group *Group
@@ -176,7 +176,7 @@ func (c *Cluster) newProcess(name string) (*Process, error) {
 func (c *Cluster) javaCommand(p *Process, flags []string, mainAndArgs ...string) *exec.Cmd {
 	return p.command(c.java, slices.Concat([]string{
 		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms64m", "-Xmx512m", "-XX:MaxDirectMemorySize=256m",
-		// Verifying classes is much of a start. The JVM's warning about that must stay off the Java client's pipe.
+		// Verifying classes takes much of the start-up time. The JVM's warning about that must stay off the Java client's pipe.
 		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-XX:+DisplayVMOutputToStderr",
 		// Otherwise a server makes an RSA key for each of its ports, which takes seconds without the optimising compiler.
 		"-Dtls.server.mode=disabled",

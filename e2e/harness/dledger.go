@@ -16,7 +16,7 @@ const (
 	replyDLedgerSuccess    = 200
 )
 
-// A dledger is the election of a DLedger group.
+// A dledger implements election for a DLedger group.
 type dledger struct {
 	peers map[*Broker]dledgerPeer
 	// peerList is the value of dLegerPeers.
@@ -53,7 +53,7 @@ func (d *dledger) settings(member *Broker) map[string]string {
 }
 
 func (d *dledger) handOver(ctx context.Context, master, next *Broker) error {
-	// The request must name the present term, which the metadata does not give.
+	// The request must name the current term, which the metadata does not give.
 	state, err := os.ReadFile(filepath.Join(master.dir, "store", "dledger-"+d.peers[master].id, "currterm"))
 	if err != nil {
 		return err

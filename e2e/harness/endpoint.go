@@ -25,13 +25,13 @@ type Reply struct {
 	Body   []byte
 }
 
-// NewEndpoint reserves an address for a server that is yet to start.
+// NewEndpoint reserves an address for a server that has not started yet.
 func (l *Lab) NewEndpoint() (*Endpoint, error) {
 	address, err := l.Address()
 	if err != nil {
 		return nil, err
 	}
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
+	client := &http.Client{Timeout: waitTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 	l.onClose(client.CloseIdleConnections)
 	return &Endpoint{Address: address, client: client}, nil
 }

@@ -75,7 +75,7 @@ func (g *Gateway) Stop(ctx context.Context) (int, error) {
 }
 
 // A Result is the gateway's answer to one message: a receipt or a problem.
-// It is spelt out here, not imported, so that a renamed field fails the tests.
+// It is declared here, not imported, so that a renamed field fails the tests.
 type Result struct {
 	*Reply    `json:"-"`
 	State     string `json:"state"`

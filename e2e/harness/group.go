@@ -23,8 +23,8 @@ const (
 const (
 	groupSize           = 3
 	requestBrokerConfig = 26
-	// askEvery is long, because a broker writes out its whole configuration for each answer.
-	askEvery = 250 * time.Millisecond
+	// masterPollInterval is long, because a broker writes out its whole configuration for each answer.
+	masterPollInterval = 250 * time.Millisecond
 	// catchUpTime covers a member's next registration, and its next try to connect to the master.
 	catchUpTime = 2 * registrationPeriod
 )
@@ -75,7 +75,7 @@ func (c *Cluster) newGroup(first *Broker) (g *Group, err error) {
 // Master waits until exactly one of the members that run says that it is the master, and returns it.
 // The NameServers may not know yet.
 func (g *Group) Master(ctx context.Context) (master *Broker, err error) {
-	err = awaitEvery(ctx, askEvery, func() error {
+	err = awaitEvery(ctx, masterPollInterval, func() error {
 		master, err = g.askForMaster(ctx)
 		return err
 	})
@@ -114,7 +114,7 @@ func (g *Group) HandOver(ctx context.Context, master, next *Broker) error {
 
 // Elect makes a member the master, as an operator would, and returns when it says that it is.
 func (g *Group) Elect(ctx context.Context, next *Broker) error {
-	return awaitEvery(ctx, askEvery, func() error {
+	return awaitEvery(ctx, masterPollInterval, func() error {
 		master, err := g.askForMaster(ctx)
 		if err != nil || master == next {
 			return err
@@ -124,7 +124,7 @@ func (g *Group) Elect(ctx context.Context, next *Broker) error {
 		}
 		ctx, cancel := context.WithTimeout(ctx, repeatAfter)
 		defer cancel()
-		return awaitEvery(ctx, askEvery, func() error {
+		return awaitEvery(ctx, masterPollInterval, func() error {
 			master, err := g.askForMaster(ctx)
 			if err == nil && master != next {
 				return fmt.Errorf("the master is %s, not %s", master.name, next.name)
@@ -134,13 +134,13 @@ func (g *Group) Elect(ctx context.Context, next *Broker) error {
 	})
 }
 
-// AwaitHealthy waits until every member follows one master, and every NameServer lists that as the master.
+// AwaitHealthy waits until every member follows one master, and every NameServer lists it as the master.
 //
-// It restarts a member that stays behind in controller mode. One that asks a NameServer for the new master
-// before that has registered is given the old one, and goes on copying from it for as long as that lives.
+// It restarts a member that stays behind in controller mode. If a member asks a NameServer before the new master
+// has registered, it gets the old master's address, and copies from there for as long as the old master runs.
 func (g *Group) AwaitHealthy(ctx context.Context) error {
 	var since time.Time
-	return awaitEvery(ctx, askEvery, func() error {
+	return awaitEvery(ctx, masterPollInterval, func() error {
 		master, err := g.listedMaster(ctx)
 		if err != nil {
 			since = time.Time{}
@@ -160,7 +160,7 @@ func (g *Group) AwaitHealthy(ctx context.Context) error {
 	})
 }
 
-// listedMaster returns the master if every NameServer lists it as that, or soon does.
+// listedMaster returns the master if every NameServer lists it as the master, or does so soon.
 func (g *Group) listedMaster(ctx context.Context) (*Broker, error) {
 	master, err := g.askForMaster(ctx)
 	if err != nil {
@@ -186,7 +186,7 @@ func (c *Cluster) awaitReadable(ctx context.Context) error {
 	if c.Group == nil {
 		return nil
 	}
-	return awaitEvery(ctx, askEvery, func() error {
+	return awaitEvery(ctx, masterPollInterval, func() error {
 		_, err := c.Group.listedMaster(ctx)
 		return err
 	})

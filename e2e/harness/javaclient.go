@@ -109,8 +109,8 @@ func (j *javaClient) start(ctx context.Context, c *Cluster) error {
 	return j.process.launch(ctx, cmd, j.process.printed("client ready"))
 }
 
-// ask runs one exchange. Once begun it is finished whatever ctx says, so that the
-// next one finds the pipe clean; the Java side's time-outs bound it.
+// ask runs one exchange. An exchange that has begun is finished even if ctx ends, so that
+// the next one does not read its answer. The Java side's time-outs bound it.
 func ask[T any](ctx context.Context, j *javaClient, r request) ([]T, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// patience bounds every wait for a server. It is generous because JVMs start slowly on a busy machine.
-	patience     = 3 * time.Minute
+	// waitTimeout bounds every wait for a server. It is generous because JVMs start slowly on a busy machine.
+	waitTimeout  = 3 * time.Minute
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -34,7 +34,7 @@ type Lab struct {
 	cleanups []func()
 }
 
-// NewLab makes an empty lab. The working directory must lie inside the repository.
+// NewLab makes an empty lab. The working directory must be inside the repository.
 func NewLab() (*Lab, error) {
 	root, err := repositoryRoot()
 	if err != nil {
@@ -103,13 +103,13 @@ func Require(program, debianPackage string) (string, error) {
 	return path, nil
 }
 
-// Await calls check until it returns nil. When ctx or the harness's patience ends, it returns check's last error.
+// Await calls check until it returns nil. When ctx ends or waitTimeout passes, it returns check's last error.
 func Await(ctx context.Context, check func() error) error {
 	return awaitEvery(ctx, pollInterval, check)
 }
 
 func awaitEvery(ctx context.Context, interval time.Duration, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for {
 		err := check()
@@ -147,7 +147,7 @@ func repositoryRoot() (string, error) {
 
 // removeAbandoned deletes the directories of runs that were killed: a live lab holds a lock on its own.
 func removeAbandoned(runs string) {
-	entries, _ := os.ReadDir(runs) // What cannot be tidied now is left for the next run.
+	entries, _ := os.ReadDir(runs) // What cannot be deleted now is left for the next run.
 	for _, entry := range entries {
 		// A directory made a moment ago may not be locked yet.
 		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) < time.Minute {

@@ -21,11 +21,11 @@ type Process struct {
 	lab     *Lab
 	name    string
 	dir     string
-	current atomic.Pointer[life]
+	current atomic.Pointer[execution]
 }
 
-// A life is one run of a Process.
-type life struct {
+// An execution is one run of a Process.
+type execution struct {
 	cmd    *exec.Cmd
 	log    string
 	exited chan struct{}
@@ -71,7 +71,7 @@ func (p *Process) launch(ctx context.Context, cmd *exec.Cmd, ready func() error)
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 
-	child := &life{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
+	child := &execution{cmd: cmd, log: log.Name(), exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
 		defer close(child.exited)
@@ -116,7 +116,7 @@ func (p *Process) await(ctx context.Context, ready func() error) error {
 	return nil
 }
 
-func (c *life) kill() {
+func (c *execution) kill() {
 	_ = c.cmd.Process.Kill() // It fails only if the child is gone already.
 	<-c.exited
 }
@@ -169,7 +169,7 @@ func (p *Process) Thaw() error { return p.Signal(syscall.SIGCONT) }
 
 // Wait waits for the exit and returns its status, which is -1 if a signal ended the process.
 func (p *Process) Wait(ctx context.Context) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	child := p.current.Load()
 	select {

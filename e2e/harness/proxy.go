@@ -7,14 +7,14 @@ import (
 	"sync"
 )
 
-// A Pump carries one direction of a connection. When it returns, both ends are closed and ctx ends.
-// It reports no error: the client sees any as a broken connection.
+// A Pump copies one direction of a connection. When it returns, both ends are closed and ctx ends.
+// It reports no error: the client sees every error as a broken connection.
 type Pump func(ctx context.Context, to, from *net.TCPConn)
 
 // Forward is the Pump that changes nothing.
 func Forward(_ context.Context, to, from *net.TCPConn) { _, _ = io.Copy(to, from) }
 
-// A Proxy stands in front of a server, on a loopback port of its own.
+// A Proxy runs in front of a server, on a loopback port of its own.
 type Proxy struct {
 	Address, Target string
 

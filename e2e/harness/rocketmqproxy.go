@@ -14,7 +14,7 @@ type RocketMQProxy struct {
 	settings map[string]any
 }
 
-// StartProxy starts a Proxy in front of the cluster, with settings laid over its rmq-proxy.json. It is closed with the cluster.
+// StartProxy starts a Proxy in front of the cluster, with settings that override its rmq-proxy.json. It is closed with the cluster.
 // A Proxy keeps a topic's route and type for 20 s, so create a topic before anything asks the Proxy for it.
 func (c *Cluster) StartProxy(ctx context.Context, settings map[string]any) (*RocketMQProxy, error) {
 	if c.Version.is4() {

@@ -50,7 +50,7 @@ func (s *server) takeNewPort() error {
 	return err
 }
 
-// run starts a main class on the base properties with settings laid over them.
+// run starts a main class on the base properties and the settings that override them.
 func (s *server) run(ctx context.Context, mainClass, base string, settings, files map[string]string) error {
 	// In a properties file, the last value of a key wins.
 	var properties strings.Builder
@@ -153,7 +153,7 @@ func (b *Broker) AwaitListed(ctx context.Context) error {
 	})
 }
 
-// awaitListedOnce waits through one registration for the broker to be listed under an id that fits.
+// awaitListedOnce waits one registration period for the broker to be listed under an accepted id.
 func (b *Broker) awaitListedOnce(ctx context.Context, fits func(id int) bool) error {
 	round, cancel := context.WithTimeout(ctx, 3*registrationPeriod/2)
 	defer cancel()
@@ -181,8 +181,8 @@ func (b *Broker) command(ctx context.Context, code int, fields map[string]string
 	return b.cluster.command(ctx, b.Address(), code, fields)
 }
 
-// changeDataVersion makes the next registration count. A restarted 4.9 NameServer that first hears
-// of one changed topic takes that for all, and ignores the full lists that follow under the same version.
+// changeDataVersion makes the next registration count. If the first registration at a restarted 4.9 NameServer
+// has only one changed topic, it treats that as the full list, and ignores later lists with the same version.
 func (b *Broker) changeDataVersion(ctx context.Context) error {
 	const topic = "harness-data-version"
 	return errors.Join(

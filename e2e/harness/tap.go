@@ -11,7 +11,7 @@ import (
 // maxTapped bounds what a Tap remembers; a connection that would pass it is closed.
 const maxTapped = 16 << 20
 
-// A Tap stands in front of a server and remembers what clients send to it, so that a test can
+// A Tap runs in front of a server and remembers what clients send to it, so that a test can
 // count requests without trusting the gateway's own figures.
 type Tap struct {
 	*Proxy

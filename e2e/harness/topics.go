@@ -32,7 +32,7 @@ var maxOffset = regexp.MustCompile(`"maxOffset":(\d+)`)
 // TopicConfig is a topic's shape on one broker.
 type TopicConfig struct {
 	WriteQueues int
-	// ReadQueues defaults to WriteQueues. Keep it up when shrinking, or Read cannot see the old queues.
+	// ReadQueues defaults to WriteQueues. Keep the old number when shrinking, or Read cannot see the old queues.
 	ReadQueues int
 	ReadOnly   bool
 	// Attributes are changes to a 5.x topic's attributes, such as "+message.type=FIFO,+cleanup.policy=COMPACTION".
@@ -96,8 +96,8 @@ func (c *Cluster) DeleteTopic(ctx context.Context, topic string) error {
 	return errors.Join(errs...)
 }
 
-// Indexed is the number of a topic's messages that the broker has indexed so far. It suits
-// a thousand topics, for each of which Cluster.Count would await the index anew.
+// Indexed is the number of a topic's messages that the broker has indexed so far. Use it
+// for many topics: Cluster.Count would wait for the index once for each.
 func (b *Broker) Indexed(ctx context.Context, topic string) (messages int64, err error) {
 	reply, err := b.cluster.Call(ctx, b.Address(), Command{Code: requestTopicStats, Fields: map[string]string{"topic": topic}})
 	if err != nil || reply.Code == replyTopicNotExist {

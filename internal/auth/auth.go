@@ -124,7 +124,7 @@ func (c *Callers) readAdminToken(file string) (digest, error) {
 		return digest{}, err
 	}
 	if token = strings.TrimSpace(token); !tokenSyntax.MatchString(token) {
-		return digest{}, fmt.Errorf("%s must hold the token alone, in printable ASCII without spaces", file)
+		return digest{}, fmt.Errorf("%s must hold only the token, in printable ASCII without spaces", file)
 	}
 	if c.tokens != nil && c.tokens.Get().find(digestOf(token)) != nil {
 		return digest{}, fmt.Errorf("%s holds a token that is also in --tokens-file; give the admin its own", file)

@@ -56,7 +56,7 @@ func TestRights(t *testing.T) {
 	})
 }
 
-func TestRetryAfterIsTrue(t *testing.T) {
+func TestRetryAfterIsAccurate(t *testing.T) {
 	const batch = "/v1/topics/orders/batch"
 	fifty := `{"messages":[` + strings.Repeat(`{"text":"x"},`, 49) + `{"text":"x"}]}`
 	run(t, shop+"  rate: 10\n", func(t *testing.T, g *gateway) {
@@ -148,7 +148,7 @@ func TestReloading(t *testing.T) {
 	})
 }
 
-func TestABrokenFileDoesNotReviveATokenThatNobodyTriedMeanwhile(t *testing.T) {
+func TestARevokedTokenStaysRevokedWhenTheFileThenBreaks(t *testing.T) {
 	run(t, "[]", func(_ *testing.T, g *gateway) {
 		g.change(g.files.AdminTokenFile, "rotated")
 		g.change(g.files.AdminTokenFile, "two words")

@@ -22,7 +22,7 @@ import (
 	"mqgateway/internal/testkit/simtest"
 )
 
-// Every token of these tests holds the word secret, which no log or reply may.
+// Every token of these tests contains the word secret, which must not appear in any log or reply.
 const (
 	shop = "- name: shop\n  token: shop-secret\n  topics: [orders, \"pay-*\"]\n"
 

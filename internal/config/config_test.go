@@ -193,7 +193,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		`gateway.yaml:2); it must be a whole number from 1`:                                      {file: "linger: 1s\nmax-pending: 0"},
 		`gateway.yaml:1: "max_pending" is not a setting; did you mean max-pending?`:              {file: "max_pending: 1"},
 		`gateway.yaml:3: listen applies to the whole process`:                                    {file: "topics:\n  a:\n    listen: x"},
-		`gateway.yaml:1); linger must be the shorter`:                                            {args: "--linger 2s", file: "topics: {a: {send-timeout: 1s}}"},
+		`gateway.yaml:1); linger must be shorter`:                                                {args: "--linger 2s", file: "topics: {a: {send-timeout: 1s}}"},
 
 		"no NameServer is set":          {args: "--nameserver ;"},
 		"must be HOST or HOST:PORT":     {args: "--nameserver a:b"},

@@ -176,7 +176,7 @@ func (c *Config) checkTopic(command Command, chosen inputs) error {
 	}
 	producer := &c.defaults.Producer
 	if producer.Linger >= producer.SendTimeout {
-		return fmt.Errorf("%s and %s; linger must be the shorter", chosen.describe("linger"), chosen.describe("send-timeout"))
+		return fmt.Errorf("%s and %s; linger must be shorter", chosen.describe("linger"), chosen.describe("send-timeout"))
 	}
 	if int64(producer.MaxMessageBytes) > c.MaxPendingBytes && chosen["max-message-bytes"].rank != fromDefault {
 		return fmt.Errorf("%s and %s; a message must fit within the pending bytes",

@@ -43,7 +43,7 @@ func TestParseTellsOverflowFromBadSyntax(t *testing.T) {
 	}
 }
 
-// FuzzParse compares with the standard library, which reads the same typed with h for d.
+// FuzzParse compares with the standard library, which reads the same text with h in place of d.
 func FuzzParse(f *testing.F) {
 	for _, typed := range []string{"1d12h", "-1.5d", "90s", "106752d", "1dd", "0"} {
 		f.Add(typed)

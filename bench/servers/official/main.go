@@ -90,11 +90,11 @@ func send(w http.ResponseWriter, r *http.Request, client rocketmq.Producer, mess
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	// wrk hangs up at the end of a lap, and then there is nobody to tell.
+	// wrk hangs up at the end of a lap, so the error cannot be reported to it.
 	_ = json.NewEncoder(w).Encode(receipt{result.MsgID, result.MessageQueue.BrokerName, result.MessageQueue.QueueId, result.QueueOffset})
 }
 
-// fail logs the cause, unless it is that wrk hung up at the end of a lap.
+// fail logs the cause, unless wrk hung up at the end of a lap.
 func fail(w http.ResponseWriter, r *http.Request, err error, status int) {
 	if r.Context().Err() == nil {
 		log.Print(err)

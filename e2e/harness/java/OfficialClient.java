@@ -26,7 +26,7 @@ import org.apache.rocketmq.remoting.RPCHook;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 
 /**
- * Lends the official RocketMQ client to the Go tests, so that they never check our codec against itself.
+ * Lets the Go tests use the official RocketMQ client, so that they never check our codec against itself.
  *
  * <p>Arguments: NameServer addresses, access key, secret key. Each line of input is a JSON request. Its answer
  * is any number of {"item": ...} lines, and then {"done": true} or {"error": "..."}.
@@ -53,7 +53,7 @@ public final class OfficialClient {
         if (args[0].isBlank()) {
             throw new IllegalArgumentException("without a NameServer address the client would ask a public host");
         }
-        // RocketMQ prints to standard output, which is ours.
+        // RocketMQ prints to standard output, where our answers go.
         PrintStream answers = new PrintStream(new BufferedOutputStream(System.out), false, UTF_8);
         System.setOut(System.err);
 
