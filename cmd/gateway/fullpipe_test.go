@@ -86,6 +86,15 @@ func TestAFullLogPipeDelaysNoReplyAndNoExit(t *testing.T) {
 	expectStatus(t, gateway, exitOK)
 }
 
+func TestAFullLogPipeDoesNotDefeatASecondSignal(t *testing.T) {
+	t.Parallel()
+	gateway, _ := startWithFullLog(t, "dev", "--shutdown-delay=1h")
+	gateway.signal()
+	await(t, "shutting_down", func() string { return gateway.get(gateway.ops + "/readyz") })
+	gateway.signal()
+	expectStatus(t, gateway, exitFailure)
+}
+
 func TestLinesThatTheLogRefusesAreCounted(t *testing.T) {
 	t.Parallel()
 	gateway, log := startWithFullLog(t, "dev")
@@ -95,4 +104,14 @@ func TestLinesThatTheLogRefusesAreCounted(t *testing.T) {
 	gateway.awaitMetric("gateway_log_dropped_total 0")
 	must(t, log.reader.Close())
 	gateway.awaitMetric("gateway_log_dropped_total 3")
+}
+
+func TestDevServesAndExitsWhileStdoutIsFull(t *testing.T) {
+	t.Parallel()
+	stdout := newPipe(t)
+	stdout.fill(t)
+	gateway := startProgram(t, []string{"dev"}, func(program *exec.Cmd, _ *process) { program.Stdout = stdout.writer })
+	expect(t, gateway.publish("orders", ""), "200 OK")
+	gateway.signal()
+	expectStatus(t, gateway, exitOK)
 }

@@ -19,7 +19,7 @@ const (
 	maxIdleBytes = 16 << 20
 	// largeIdleBytes is the estimate for a connection with about 24 kB of header.
 	largeIdleBytes = 512 << 10
-	// minIdleTime lets a new connection send its request before it is closed for its file descriptor.
+	// minIdleTime is how long a connection is left open for its first or next request.
 	minIdleTime = 100 * time.Millisecond
 )
 
@@ -38,6 +38,7 @@ type connections struct {
 type connection struct {
 	net.Conn
 	listener *limitedListener
+	reading  atomic.Bool
 
 	// These need connections.mu.
 	element  *list.Element // nil once closed
@@ -55,8 +56,15 @@ func (c *connection) idleBytes() int {
 	return connectionBytes + c.largestHeader + headerGrowth*c.header
 }
 
+// waitsForCaller is false if a request has arrived that a busy net/http has not yet read or parsed.
+func (c *connection) waitsForCaller() bool { return !hasUnreadBytes(c.Conn) && c.reading.Load() }
+
+func (c *connection) isUnused() bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime }
+
 func (c *connection) Read(buffer []byte) (int, error) {
+	c.reading.Store(true)
 	n, err := c.Conn.Read(buffer)
+	c.reading.Store(false)
 	if n > 0 {
 		c.listener.update(c, func() {
 			if !c.busy {
@@ -106,11 +114,14 @@ func (t *connections) update(c *connection, change func()) {
 	}
 	tooMuch := func() bool { return t.idleBytes > maxIdleBytes }
 	if tooMuch() && now.Sub(t.checkedAt) > time.Millisecond {
-		if t.checkedAt = now; t.memoryIsLow() {
+		if t.memoryIsLow() {
 			// Large headers go first, so that a flood of them closes no probe.
 			t.closeOldest(tooMuch, func(old *connection) bool { return old != c && old.idleBytes() > largeIdleBytes })
-			t.closeOldest(tooMuch, func(old *connection) bool { return old.idleBytes() > 0 })
+			t.closeOldest(tooMuch, func(old *connection) bool {
+				return (old.isUnused() || old.header > 0 && old.idleBytes() > 0) && old.waitsForCaller()
+			})
 		}
+		t.checkedAt = time.Now()
 	}
 }
 
@@ -119,8 +130,7 @@ func (t *connections) closeOldest(needed func() bool, allowed func(*connection) 
 	for next := t.all.Front(); next != nil && needed(); {
 		c := next.Value.(*connection)
 		next = next.Next()
-		// Unread bytes on a silent connection are a request that net/http has not seen yet.
-		if allowed(c) && (c.header > 0 || !hasUnreadBytes(c.Conn)) {
+		if allowed(c) {
 			t.idleBytes -= c.idleBytes()
 			t.remove(c)
 			_ = c.Close() // It fails only if net/http has just closed it too.
@@ -160,7 +170,7 @@ func (l *limitedListener) makeRoom() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	full := func() bool { return l.all.Len() >= l.limit }
-	l.closeOldest(full, func(c *connection) bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime })
+	l.closeOldest(full, func(c *connection) bool { return c.isUnused() && c.waitsForCaller() })
 	return !full()
 }
 

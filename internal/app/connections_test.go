@@ -31,12 +31,15 @@ func TestAConnectionWithAnUnreadRequestIsNotIdle(t *testing.T) {
 		defer conn.Close()
 		listener.onState(conn, http.StateNew)
 		accepted = append(accepted, conn.(*connection))
+		conn.(*connection).reading.Store(true) // as if its goroutine had not been woken yet
 	}
 	if _, err := accepted[0].Conn.Read(make([]byte, 1)); err != nil { // The rest has then arrived too.
 		t.Fatal(err)
 	}
 
-	listener.closeOldest(func() bool { return true }, func(*connection) bool { return true })
+	listener.limit = 2
+	accepted[0].lastUsed, accepted[1].lastUsed = time.Time{}, time.Time{}
+	listener.makeRoom()
 	if accepted[0].SetDeadline(time.Time{}) != nil || accepted[1].SetDeadline(time.Time{}) == nil {
 		t.Error("only the silent connection should have been closed")
 	}
