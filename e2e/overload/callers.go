@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -14,61 +15,75 @@ import (
 )
 
 const (
-	// patience outlasts a request's upload, its deadline and a stream's several chunks.
-	patience = time.Minute
+	// replyTimeout is longer than a request's upload and deadline, and than all chunks of a stream.
+	replyTimeout = time.Minute
 	// A body above largeBody is written while the reply is awaited, as curl and Go do it.
 	largeBody = 64 << 10
 )
 
-// A habit is what a caller does with its connection.
-type habit int
+// A behaviour is what a caller does with its connection.
+type behaviour int
 
 const (
-	keepAlive habit = iota
+	keepAlive behaviour = iota
 	reconnect
 	hangUpAfterBody
 	hangUpInBody
+	// stall sends once, reads nothing, and keeps the connection until the load ends.
+	stall
 )
 
-// A crowd is a number of like callers, each with a connection of its own.
-type crowd struct {
+// A group is a number of identical callers, each with a connection of its own.
+type group struct {
 	callers int
 	// every is the time from one of a caller's requests to the next, if the reply comes by then.
 	every  time.Duration
 	topics []string
 	// route follows the topic in the path. Each {n} in it becomes a number below spread.
-	route  string
-	spread int
-	body   body
-	habit  habit
+	route     string
+	spread    int
+	body      body
+	behaviour behaviour
 	// invalid requests must be answered with 400.
 	invalid bool
+	// mustStore requests may not be refused.
+	mustStore bool
+	// header holds more header lines.
+	header []byte
+	// raw is sent in place of a request, by callers that stall. ops sends it to the ops listener.
+	raw []byte
+	ops bool
 }
 
 type body struct {
 	bytes    []byte
 	messages int
+	// missing is how many more bytes are announced and never sent.
+	missing int
 }
 
-func single(size int) body { return body{[]byte(strings.Repeat("x", size)), 1} }
+func single(size int) body { return body{bytes: []byte(strings.Repeat("x", size)), messages: 1} }
 
 func batch(messages, size int) body {
 	one := `{"text":"` + strings.Repeat("x", size) + `"}`
-	return body{[]byte(`{"messages":[` + strings.Repeat(one+",", messages-1) + one + "]}"), messages}
+	return body{bytes: []byte(`{"messages":[` + strings.Repeat(one+",", messages-1) + one + "]}"), messages: messages}
 }
 
 func lines(messages, size int) body {
-	return body{[]byte(strings.Repeat(strings.Repeat("x", size)+"\n", messages)), messages}
+	return body{bytes: []byte(strings.Repeat(strings.Repeat("x", size)+"\n", messages)), messages: messages}
 }
 
-// offer returns once every caller has had its last reply. It calls atEnd when they stop making requests.
-func offer(ctx context.Context, address string, crowds []crowd, length time.Duration, t *tally, atEnd func()) {
+// runLoad returns once every caller has had its last reply. It calls atEnd when they stop making requests.
+func runLoad(ctx context.Context, to *gateway, groups []group, length time.Duration, t *results, atEnd func()) {
 	ctx, cancel := context.WithTimeout(ctx, length)
 	defer cancel()
 	var callers sync.WaitGroup
-	for i := range crowds {
-		for range crowds[i].callers {
-			c := &caller{crowd: &crowds[i], address: address}
+	for i := range groups {
+		for range groups[i].callers {
+			c := &caller{group: &groups[i], address: to.API.Address}
+			if c.ops {
+				c.address = to.Ops.Address
+			}
 			callers.Go(func() { c.run(ctx, t) })
 		}
 	}
@@ -77,24 +92,31 @@ func offer(ctx context.Context, address string, crowds []crowd, length time.Dura
 	callers.Wait()
 }
 
-// A caller speaks HTTP on a bare connection, so that the number of connections is exact and nothing is retried.
+// A caller writes HTTP to a plain connection, so that the number of connections is exact and nothing is retried.
 type caller struct {
-	*crowd
+	*group
 	address string
 	conn    net.Conn
 	replies *bufio.Reader
 }
 
-func (c *caller) run(ctx context.Context, t *tally) {
+func (c *caller) run(ctx context.Context, t *results) {
 	defer c.hangUp()
 	due := time.Now().Add(rand.N(c.every))
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Until(due)):
-			e := exchange{crowd: c.crowd, topic: c.topics[rand.N(len(c.topics))]}
+			e := exchange{group: c.group}
+			if c.raw == nil {
+				e.topic = c.topics[rand.N(len(c.topics))]
+			}
 			began := time.Now()
-			e.err = c.post(&e)
+			if c.behaviour == stall {
+				e.err = c.sendAndStall(ctx, e.topic)
+			} else {
+				e.err = c.post(&e)
+			}
 			e.took, due = time.Since(began), due.Add(c.every)
 			t.record(&e)
 		}
@@ -108,12 +130,33 @@ func (c *caller) hangUp() {
 	}
 }
 
+// sendAndStall fails only if it cannot connect. The gateway may close the connection at any time.
+func (c *caller) sendAndStall(ctx context.Context, topic string) error {
+	conn, err := net.DialTimeout("tcp", c.address, replyTimeout)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	end, _ := ctx.Deadline()
+	// A small buffer leaves an unread reply in the gateway, not in the kernel.
+	if err := errors.Join(conn.(*net.TCPConn).SetReadBuffer(4*kib), conn.SetDeadline(end)); err != nil {
+		return err
+	}
+	request := &net.Buffers{c.raw}
+	if c.raw == nil {
+		request = c.request(topic)
+	}
+	_, _ = request.WriteTo(conn)
+	<-ctx.Done()
+	return nil
+}
+
 func (c *caller) post(e *exchange) (err error) {
-	if c.conn == nil {
-		if c.conn, err = net.DialTimeout("tcp", c.address, patience); err != nil {
+	if e.reused = c.conn != nil; !e.reused {
+		if c.conn, err = net.DialTimeout("tcp", c.address, replyTimeout); err != nil {
 			return err
 		}
-		// Loopback would swallow megabytes at once, and the copying would be all that is measured.
+		// Loopback would take megabytes at once, and the run would measure only that copying.
 		if err := c.conn.(*net.TCPConn).SetWriteBuffer(largeBody); err != nil {
 			return err
 		}
@@ -128,14 +171,14 @@ func (c *caller) post(e *exchange) (err error) {
 		writer.Wait()
 	}()
 	conn := c.conn
-	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return err
 	}
 
 	request := c.request(e.topic)
 	if len(c.body.bytes) > largeBody {
 		writer.Go(func() { _, _ = request.WriteTo(conn) }) // If this fails too early, no reply comes.
-	} else if _, err := request.WriteTo(conn); err != nil || c.habit >= hangUpAfterBody {
+	} else if _, err := request.WriteTo(conn); err != nil || c.behaviour == hangUpAfterBody || c.behaviour == hangUpInBody {
 		return err
 	}
 	reply, err := http.ReadResponse(c.replies, nil)
@@ -145,7 +188,7 @@ func (c *caller) post(e *exchange) (err error) {
 	defer reply.Body.Close()
 	e.status, e.retryAfter = reply.StatusCode, reply.Header.Get("Retry-After")
 	e.reply, err = io.ReadAll(reply.Body)
-	keep = err == nil && !reply.Close && c.habit == keepAlive
+	keep = err == nil && !reply.Close && c.behaviour == keepAlive
 	return err
 }
 
@@ -154,9 +197,9 @@ func (c *caller) request(topic string) *net.Buffers {
 	if c.spread > 0 {
 		route = strings.ReplaceAll(route, "{n}", fmt.Sprint(rand.N(c.spread)))
 	}
-	if c.habit == hangUpInBody {
+	if c.behaviour == hangUpInBody {
 		sent = sent[:len(sent)/2]
 	}
-	head := fmt.Appendf(nil, "POST /v1/topics/%s/%s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n", topic, route, c.address, len(c.body.bytes))
-	return &net.Buffers{head, sent}
+	head := fmt.Appendf(nil, "POST /v1/topics/%s/%s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n", topic, route, c.address, len(c.body.bytes)+c.body.missing)
+	return &net.Buffers{head, c.header, []byte("\r\n"), sent}
 }

@@ -1,5 +1,5 @@
-// Overload offers a real gateway more than it or its broker can take, and checks that it refuses honestly and
-// stays small. With -soak it runs a long, light load instead, and checks that nothing leaks.
+// Overload offers a real gateway more than it or its broker can take, and checks that it refuses what it
+// does not store and stays under 200 MB. With -soak it runs a long, light load instead, and checks that nothing leaks.
 package main
 
 import (
@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxLength and maxSoak bound, with the link's rate, what a run writes.
+	// maxLength and maxSoak bound, with the throttle's rate, what a run writes.
 	maxLength = 15 * time.Second
 	maxSoak   = time.Hour
 	// slack bounds a run's starting, draining and counting.
@@ -30,8 +30,8 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.only, "only", "", "the scenarios to run, split by commas: rate, connections, topics, bodies, everything")
-	flag.DurationVar(&o.length, "length", 8*time.Second, "how long each scenario's callers go on")
+	flag.StringVar(&o.only, "only", "", "the scenarios to run, split by commas: "+scenarioNames())
+	flag.DurationVar(&o.length, "length", 8*time.Second, "how long each scenario's callers send")
 	flag.DurationVar(&o.soak, "soak", 0, "run the soak for this long, in place of the scenarios")
 	flag.Parse()
 	if err := run(o); err != nil {
@@ -57,7 +57,7 @@ func run(o options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, lab.Close()) }()
-	r, err := startRig(ctx, lab)
+	r, err := startServers(ctx, lab)
 	if err != nil {
 		return err
 	}

@@ -12,15 +12,15 @@ import (
 
 const queues = 4
 
-// A rig is the servers that outlast each gateway.
-type rig struct {
+// servers are shared by all scenarios.
+type servers struct {
 	lab     *harness.Lab
 	cluster *harness.Cluster
 	redis   *harness.Redis
 }
 
-func startRig(ctx context.Context, lab *harness.Lab) (r *rig, err error) {
-	r = &rig{lab: lab}
+func startServers(ctx context.Context, lab *harness.Lab) (r *servers, err error) {
+	r = &servers{lab: lab}
 	if r.redis, err = lab.StartRedis(ctx); err != nil {
 		return nil, err
 	}
@@ -28,37 +28,37 @@ func startRig(ctx context.Context, lab *harness.Lab) (r *rig, err error) {
 	return r, err
 }
 
-// A subject is a gateway with default settings, behind a link of its own.
-type subject struct {
+// A gateway has default settings, and reaches the broker through a throttle of its own.
+type gateway struct {
 	*harness.Gateway
-	link *link
+	throttle *throttle
 }
 
-func (r *rig) startSubject(ctx context.Context, linkRate int) (*subject, error) {
-	l, err := startLink(r.cluster.Brokers[0].Address(), linkRate)
+func (r *servers) startGateway(ctx context.Context, brokerRate int) (*gateway, error) {
+	l, err := startThrottle(r.cluster.Brokers[0].Address(), brokerRate)
 	if err != nil {
 		return nil, err
 	}
-	gateway, err := r.lab.StartGateway(ctx, harness.GatewayConfig{Args: []string{
+	started, err := r.lab.StartGateway(ctx, harness.GatewayConfig{Args: []string{
 		"--nameserver", r.cluster.NameServerList(), "--redis", r.redis.URL(), "--broker-address", l.Mapping(),
 	}})
 	if err == nil {
-		err = gateway.AwaitReady(ctx)
+		err = started.AwaitReady(ctx)
 	}
 	if err != nil {
 		l.Close()
 		return nil, err
 	}
-	return &subject{gateway, l}, nil
+	return &gateway{started, l}, nil
 }
 
-func (s *subject) close() {
+func (s *gateway) close() {
 	s.Kill()
-	s.link.Close()
+	s.throttle.Close()
 }
 
 // metrics sums each metric over its labels. It fails unless all the required ones are there.
-func (s *subject) metrics(ctx context.Context, required ...string) (map[string]float64, error) {
+func (s *gateway) metrics(ctx context.Context, required ...string) (map[string]float64, error) {
 	reply, err := s.Ops.Get(ctx, "/metrics")
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (s *subject) metrics(ctx context.Context, required ...string) (map[string]f
 }
 
 // awaitDrained returns the number of queued messages that the gateway counts as lost.
-func (s *subject) awaitDrained(ctx context.Context) (lost int64, err error) {
+func (s *gateway) awaitDrained(ctx context.Context) (lost int64, err error) {
 	err = harness.Await(ctx, func() error {
 		m, err := s.metrics(ctx, "gateway_pending_messages", "gateway_pending_bytes")
 		if err == nil && m["gateway_pending_messages"]+m["gateway_pending_bytes"] != 0 {
@@ -95,15 +95,15 @@ func (s *subject) awaitDrained(ctx context.Context) (lost int64, err error) {
 	return lost, err
 }
 
-// audit compares what callers were told with what the broker holds.
-func (r *rig) audit(ctx context.Context, t *tally, lost int64) error {
+// checkStored compares what callers were told with what the broker holds.
+func (r *servers) checkStored(ctx context.Context, t *results, lost int64) error {
 	// Counting any topic waits until the broker has indexed all that it holds.
 	if _, err := r.cluster.Count(ctx, r.cluster.Brokers[0].Name); err != nil {
 		return err
 	}
-	var total account
+	var total counts
 	var allHeld int64
-	for topic, told := range t.accounts {
+	for topic, told := range t.topics {
 		held, err := r.cluster.Brokers[0].Indexed(ctx, topic)
 		if err != nil {
 			return err
