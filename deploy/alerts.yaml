@@ -25,7 +25,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: Requests to {{ $labels.topic }} keep being refused for want of memory. Look for a slow broker, or raise --max-pending-bytes.
+          summary: Requests to {{ $labels.topic }} keep being refused because memory is full. Look for a slow broker, or raise --max-pending-bytes.
 
       - alert: GatewayMessagesStuck
         expr: gateway_oldest_pending_seconds > 5

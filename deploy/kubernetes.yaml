@@ -40,7 +40,7 @@ spec:
           livenessProbe:
             httpGet: { path: /healthz, port: gateway-ops }
             timeoutSeconds: 3
-          # This gates the whole pod. Remove it if the application can serve without publishing.
+          # This decides whether the whole pod is ready. Remove it if the application can serve without publishing.
           readinessProbe:
             httpGet: { path: /readyz, port: gateway-ops }
             periodSeconds: 5
