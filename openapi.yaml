@@ -253,6 +253,7 @@ paths:
         "400": { $ref: "#/components/responses/Problem" }
         "401": { $ref: "#/components/responses/Unauthorized" }
         "403": { $ref: "#/components/responses/Problem" }
+        "429": { $ref: "#/components/responses/RetryLater" }
         "500": { $ref: "#/components/responses/Problem" }
   /v1/topics/{topic}:
     parameters:
@@ -335,6 +336,7 @@ paths:
       summary: Check that the process is alive
       responses:
         "200": { $ref: "#/components/responses/Healthy" }
+        "429": { $ref: "#/components/responses/RetryLater" }
   /readyz:
     get:
       operationId: checkReadiness
@@ -342,6 +344,7 @@ paths:
       summary: Check that the gateway can route messages
       responses:
         "200": { $ref: "#/components/responses/Healthy" }
+        "429": { $ref: "#/components/responses/RetryLater" }
         "500": { $ref: "#/components/responses/Problem" }
         "503": { $ref: "#/components/responses/RetryLater" }
   /openapi.yaml:
@@ -355,6 +358,7 @@ paths:
           content:
             application/yaml:
               schema: { type: object }
+        "429": { $ref: "#/components/responses/RetryLater" }
 components:
   securitySchemes:
     bearer:
@@ -699,6 +703,7 @@ components:
       required: [results]
       properties:
         results: { $ref: "#/components/schemas/Results" }
+        errors_omitted: { $ref: "#/components/schemas/ErrorsOmitted" }
     StreamReply:
       type: object
       required: [stored, skipped, failures]
@@ -709,6 +714,14 @@ components:
         skipped: { $ref: "#/components/schemas/SkippedLines" }
         failures: { $ref: "#/components/schemas/Failures" }
         next_line: { $ref: "#/components/schemas/NextLine" }
+        errors_omitted: { $ref: "#/components/schemas/ErrorsOmitted" }
+    ErrorsOmitted:
+      type: integer
+      format: int64
+      minimum: 1
+      description: |
+        How many errors the reply does not list. It lists at most 20 for a message, and 1,000 in all.
+        In a message's `error` this counts that message's; at the top of a reply it counts those of all messages.
     Results:
       type: array
       description: A batch's results, in request order.
@@ -817,7 +830,7 @@ components:
         title: { type: string, description: The name of the HTTP status. }
         status: { type: integer }
         code: { $ref: "#/components/schemas/Code" }
-        detail: { type: string, minLength: 1, description: "The cause and the mend, for people." }
+        detail: { type: string, minLength: 1, description: "The cause and the fix, for people." }
         retryable: { type: boolean, description: Whether the same request may succeed later. }
         outcome:
           type: string
@@ -828,8 +841,9 @@ components:
         id: { type: string, description: "The message's id, once it has been given one." }
         errors:
           type: array
-          description: The fields at fault in bad input.
+          description: The wrong fields of bad input.
           items: { $ref: "#/components/schemas/FieldError" }
+        errors_omitted: { $ref: "#/components/schemas/ErrorsOmitted" }
         results: { $ref: "#/components/schemas/Results" }
         stored: { $ref: "#/components/schemas/StoredLines" }
         queued: { $ref: "#/components/schemas/QueuedLines" }

@@ -57,7 +57,7 @@ func TestOpenAPIHasEveryFieldOfTheReplies(t *testing.T) {
 	} {
 		kind := reflect.TypeOf(reply)
 		fields, required := jsonFields(kind)
-		slices.Sort(fields)
+		fields = slices.Compact(slices.Sorted(slices.Values(fields))) // A Problem shares errors_omitted with its Batch and Stream.
 		schema := spec.Components.Schemas[kind.Name()].Value
 		if described := slices.Sorted(maps.Keys(schema.Properties)); !slices.Equal(described, fields) {
 			t.Errorf("%s has %q, but openapi.yaml describes %q", kind, fields, described)

@@ -25,7 +25,7 @@ type Problem struct { //nolint:errname // The RFC names it.
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Code   Code   `json:"code"`
-	// Detail names the cause and the mend.
+	// Detail names the cause and the fix.
 	Detail    string  `json:"detail"`
 	Retryable bool    `json:"retryable"`
 	Outcome   Outcome `json:"outcome"`
@@ -33,6 +33,8 @@ type Problem struct { //nolint:errname // The RFC names it.
 	ID string `json:"id,omitempty"`
 	// Errors lists the fields at fault in bad input.
 	Errors []FieldError `json:"errors,omitempty"`
+	// ErrorsOmitted counts the errors that are not listed. With Batch or Stream, it includes those of their messages.
+	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
 
 	// One of these is set if a batch or stream failed after it had begun. In JSON its fields stand beside the others.
 	Batch  *BatchReply  `json:"-"`
@@ -46,18 +48,20 @@ type flatProblem struct {
 	*plainProblem
 	*BatchReply
 	*StreamReply
+	// ErrorsOmitted hides the three fields of that name above.
+	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
 }
 
 // MarshalJSON puts the fields of Batch or Stream beside the others.
 func (p Problem) MarshalJSON() ([]byte, error) {
-	return json.Marshal(flatProblem{(*plainProblem)(&p), p.Batch, p.Stream})
+	return json.Marshal(flatProblem{(*plainProblem)(&p), p.Batch, p.Stream, p.ErrorsOmitted})
 }
 
 // UnmarshalJSON sets Batch or Stream if their fields are there.
 func (p *Problem) UnmarshalJSON(data []byte) error {
 	flat := flatProblem{plainProblem: (*plainProblem)(p)}
 	err := json.Unmarshal(data, &flat)
-	p.Batch, p.Stream = flat.BatchReply, flat.StreamReply
+	p.Batch, p.Stream, p.ErrorsOmitted = flat.BatchReply, flat.StreamReply, flat.ErrorsOmitted
 	return err
 }
 

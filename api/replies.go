@@ -52,6 +52,8 @@ type Result struct {
 // A BatchReply has a result for each message, in request order.
 type BatchReply struct {
 	Results []Result `json:"results"`
+	// ErrorsOmitted counts the errors of skipped messages that the reply does not list.
+	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
 }
 
 // A StreamReply accounts for every line of a stream, or for those before NextLine.
@@ -65,6 +67,8 @@ type StreamReply struct {
 	Failures []Result `json:"failures"`
 	// NextLine is set if the stream stopped early. Nothing from this line on was admitted.
 	NextLine int64 `json:"next_line,omitempty"`
+	// ErrorsOmitted counts the errors of skipped lines that the reply does not list.
+	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
 }
 
 // A TopicList holds the topics in use on one sidecar, sorted by name.

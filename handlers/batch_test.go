@@ -103,7 +103,7 @@ func TestBatchAsCallersReallyWriteIt(t *testing.T) {
 
 func TestOneInvalidMessageRefusesTheBatch(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
-	for _, c := range []struct{ message, field, mend string }{
+	for _, c := range []struct{ message, field, hint string }{
 		{`{}`, "", "one of text, json and base64"},
 		{`{"text":null}`, "", "one of text, json and base64"},
 		{`"hello"`, "", "format=array"},
@@ -111,7 +111,7 @@ func TestOneInvalidMessageRefusesTheBatch(t *testing.T) {
 		{`{"base64":""}`, ".base64", "empty"},
 		{`{"base64":"not base64!"}`, ".base64", "alphabet"},
 		{`{"base64":"+_8="}`, ".base64", "alphabet"},
-		{`{"text":"a","json":1}`, ".json", "beside text"},
+		{`{"text":"a","json":1}`, ".json", "together with text"},
 		{`{"text":"a","text":"b"}`, ".text", "twice"},
 		{`{"text":{"a":1}}`, ".text", "field json"},
 		{`{"text":"\ud800"}`, ".text", "surrogate"},
@@ -136,15 +136,15 @@ func TestOneInvalidMessageRefusesTheBatch(t *testing.T) {
 		{`{"text":"a","properties":{"TAGS":"b"}}`, ".properties.TAGS", "field tag"},
 		{`{"text":"a","properties":{"a":"` + strings.Repeat("x", 32000) + `"}}`, ".properties.a", "32000"},
 	} {
-		wantFault(t, g.Post(batch, batchOf(`{"text":"good"}`, c.message)), api.CodeInvalidRequest, "messages[1]"+c.field, c.mend)
+		wantFault(t, g.Post(batch, batchOf(`{"text":"good"}`, c.message)), api.CodeInvalidRequest, "messages[1]"+c.field, c.hint)
 	}
 	wantNothingSent(t, g)
 }
 
-func TestBadBatchNamesTheMend(t *testing.T) {
+func TestBadBatchNamesTheFix(t *testing.T) {
 	g := start(t, gatewaytest.Options{Topic: func(c *producerpool.TopicConfig) { c.MaxMessageBytes = 100 }})
 	good := batchOf(`{"text":"a"}`)
-	for _, c := range []struct{ query, body, field, mend string }{
+	for _, c := range []struct{ query, body, field, hint string }{
 		{"", `[{"text":"a"}]`, "body", `{"messages":`},
 		{"", `{"text":"a"}`, "body", "messages"},
 		{"", `{"Messages":[]}`, "body", `did you mean "messages"?`},
@@ -164,7 +164,7 @@ func TestBadBatchNamesTheMend(t *testing.T) {
 		{"?on_invalid=skip&prop.TAGS=a", good, "prop.TAGS", "field tag"},
 		{"?on_invalid=skip&partition=8", good, "partition", "0 to 7"},
 	} {
-		wantFault(t, g.Post(batch+c.query, c.body), api.CodeInvalidRequest, c.field, c.mend)
+		wantFault(t, g.Post(batch+c.query, c.body), api.CodeInvalidRequest, c.field, c.hint)
 	}
 	wantFault(t, g.Post(batch, good, "Idempotency-Key", "7"), api.CodeInvalidRequest, "Idempotency-Key", "idempotency_key_from")
 	wantFault(t, g.Post(batch, good, "ce-id", "7"), api.CodeInvalidRequest, "ce-specversion", "/messages")

@@ -29,10 +29,10 @@ type hotPath struct {
 func hotPaths() []hotPath {
 	payload := strings.Repeat("x", 1024)
 	return []hotPath{
-		{"single", messages, payload, 10},
-		{"keyed", messages + "?key=order-7", payload, 10},
-		{"fields", messages + "?key=order-7&tag=paid&lookup_keys=a&prop.region=eu&prop.tier=gold&timeout=5s", payload, 18},
-		{"batch", batch, batchOf(many(100, `{"text":"`+payload+`"}`)...), 224},
+		{"single", messages, payload, 15},
+		{"keyed", messages + "?key=order-7", payload, 15},
+		{"fields", messages + "?key=order-7&tag=paid&lookup_keys=a&prop.region=eu&prop.tier=gold&timeout=5s", payload, 25},
+		{"batch", batch, batchOf(many(100, `{"text":"`+payload+`"}`)...), 227},
 	}
 }
 

@@ -5,13 +5,10 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"time"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 )
-
-// recheckEvery is how often a waiting stream makes sure that its caller still has the right.
-const recheckEvery = time.Second
 
 // A Caller is what the holder of a token may do. The zero value may use every topic at any rate,
 // and is no admin.
@@ -41,10 +38,10 @@ func (x *exchange) token() string {
 		return ""
 	}
 	if strings.EqualFold(scheme, "Bearer") {
-		return trim(token)
+		return publish.Trim(token)
 	}
 	_, password, _ := x.r.BasicAuth()
-	return trim(password)
+	return publish.Trim(password)
 }
 
 func (s *server) identify(x *exchange) *api.Problem {
@@ -53,7 +50,7 @@ func (s *server) identify(x *exchange) *api.Problem {
 		return nil
 	}
 	// Some clients send a password only after a Basic challenge.
-	x.w.Header()["Www-Authenticate"] = []string{`Bearer realm="mqgateway"`, `Basic realm="mqgateway"`}
+	x.Header()["Www-Authenticate"] = []string{`Bearer realm="mqgateway"`, `Basic realm="mqgateway"`}
 	if token == "" {
 		return api.NewProblem(api.CodeUnauthorized,
 			"the request has no token; send the header Authorization: Bearer TOKEN, or the token as the Basic password")
@@ -61,40 +58,43 @@ func (s *server) identify(x *exchange) *api.Problem {
 	return api.NewProblem(api.CodeUnauthorized, "the token is wrong or has been revoked; send one that is in the gateway's --tokens-file")
 }
 
-func (x *exchange) authorize() *api.Problem {
-	switch {
-	case x.endpoint.admin && !x.caller.Admin:
-		return api.NewProblem(api.CodeForbidden,
-			"only an admin may pause or resume a topic; start the gateway with --admin-token-file, and send that token")
-	case x.topic != "" && !x.caller.mayUse(x.topic):
-		return api.NewProblem(api.CodeForbidden, fmt.Sprintf(
-			"the caller %s may not use the topic %s; add it to the caller's topics in --tokens-file", quote(x.caller.Name), quote(x.topic)))
+func authorize(x *exchange) *api.Problem {
+	if x.caller.mayUse(x.topic) {
+		return nil
+	}
+	return api.NewProblem(api.CodeForbidden, fmt.Sprintf(
+		"the caller %s may not use the topic %s; add it to the caller's topics in --tokens-file", publish.Quote(x.caller.Name), publish.Quote(x.topic)))
+}
+
+func requireAdmin(x *exchange) *api.Problem {
+	if x.caller.Admin {
+		return nil
+	}
+	return api.NewProblem(api.CodeForbidden,
+		"only an admin may pause or resume a topic; start the gateway with --admin-token-file, and send that token")
+}
+
+func (s *server) refuseCrossSite(x *exchange) *api.Problem {
+	fromBrowser := x.header("Origin") != "" || x.header("Sec-Fetch-Site") != ""
+	if fromBrowser && s.crossOrigin.Check(x.r) != nil {
+		return crossSite()
 	}
 	return nil
 }
 
-// crossSite also catches DNS rebinding, where a page's own host name leads to the visitor's machine.
+// refuseRebinding stops DNS rebinding, where a web page's own host name leads to the visitor's machine.
 // Such a page is on plain HTTP, where browsers send Origin and no Sec-Fetch-Site.
-func (s *server) crossSite(x *exchange) bool {
-	if x.header("Origin") == "" && x.header("Sec-Fetch-Site") == "" { // No browser sent it.
-		return false
-	}
-	if s.crossOrigin.Check(x.r) != nil {
-		return true
-	}
-	if x.header("Origin") == "" || x.header("Sec-Fetch-Site") != "" || x.endpoint.open {
-		return false
+func (s *server) refuseRebinding(x *exchange) *api.Problem {
+	if x.header("Origin") == "" || x.header("Sec-Fetch-Site") != "" {
+		return nil
 	}
 	host := (&url.URL{Host: x.r.Host}).Hostname()
-	_, err := netip.ParseAddr(host)
-	return err != nil && !strings.EqualFold(host, "localhost") && s.Identify(Credentials{}) != nil
+	if _, err := netip.ParseAddr(host); err != nil && !strings.EqualFold(host, "localhost") && s.Identify(Credentials{}) != nil {
+		return crossSite()
+	}
+	return nil
 }
 
-// recheck applies the caller's rights as they are now, since a stream can outlast its token.
-func (st *stream) recheck() *api.Problem {
-	if problem := st.server.identify(st.x); problem != nil {
-		return problem
-	}
-	st.chunkLines.Store(chunkLines(st.x.caller))
-	return st.x.authorize()
+func crossSite() *api.Problem {
+	return api.NewProblem(api.CodeForbidden, "a web page on another site may not use this gateway; send the request from a server")
 }

@@ -7,7 +7,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/body"
-	"mqgateway/producerpool"
+	"mqgateway/internal/publish"
 )
 
 // The properties that the CloudEvents Java SDK reads.
@@ -28,27 +28,27 @@ func (x *exchange) hasEventHeaders() bool {
 }
 
 // keepEvent turns a CloudEvent's HTTP binding into its RocketMQ one. It does nothing to another message.
-func (x *exchange) keepEvent(m *producerpool.Message) *api.Problem {
+func (x *exchange) keepEvent(in *publish.Input, kept keptHeaders) *api.Problem {
 	contentType := x.contentType()
 	structured, asJSON := structuredMode(contentType)
 	if !structured && !x.hasEventHeaders() {
 		return nil
 	}
-	key, problem := x.keepEventHeaders(m)
+	headerKey, problem := x.keepEventHeaders(kept)
 	if problem != nil {
 		return problem
 	}
-	if asJSON && !m.Keyed() {
-		inBody, err := textAt(new(body.Parser), m.Payload, body.Pointer{"partitionkey"})
-		if err != nil {
-			return invalid("body", "the CloudEvent's partitionkey cannot be read: "+err.Error())
+	in.FallbackKey = func(payload []byte) (string, *api.Problem) {
+		if !asJSON {
+			return headerKey, nil
 		}
-		key = cmp.Or(inBody, key)
+		key, err := publish.TextAt(new(body.Parser), payload, body.Pointer{"partitionkey"})
+		if err != nil {
+			return "", publish.Invalid("body", "the CloudEvent's partitionkey cannot be read: "+err.Error())
+		}
+		return cmp.Or(key, headerKey), nil
 	}
-	if !m.Keyed() {
-		m.Key = key
-	}
-	return keepHeader(m, eventContentType, contentType)
+	return kept.add(eventContentType, contentType)
 }
 
 func structuredMode(contentType string) (structured, asJSON bool) {
@@ -61,7 +61,7 @@ func structuredMode(contentType string) (structured, asJSON bool) {
 	return !strings.HasPrefix(format, "-batch"), format == "+json"
 }
 
-func (x *exchange) keepEventHeaders(m *producerpool.Message) (partitionKey string, problem *api.Problem) {
+func (x *exchange) keepEventHeaders(kept keptHeaders) (partitionKey string, problem *api.Problem) {
 	for header := range x.r.Header {
 		name, ok := strings.CutPrefix(header, eventHeaderPrefix)
 		if !ok || x.isInvalidEventTrace(header) {
@@ -70,15 +70,15 @@ func (x *exchange) keepEventHeaders(m *producerpool.Message) (partitionKey strin
 		name = strings.ToLower(name)
 		value, err := x.onlyHeader(header)
 		if value = decodeAttribute(value); err == nil && value == "" {
-			err = errEmpty
+			err = publish.ErrEmpty
 		}
 		if err != nil {
-			return "", invalid(shorten("ce-"+name), err.Error())
+			return "", publish.Invalid(publish.Shorten("ce-"+name), err.Error())
 		}
-		if len(m.Properties) >= maxListed {
-			return "", invalid("ce-"+shorten(name), errTooMany.Error())
+		if len(kept.fields.Properties) >= publish.MaxEntries {
+			return "", publish.Invalid("ce-"+publish.Shorten(name), publish.ErrTooMany.Error())
 		}
-		if problem := keepHeader(m, eventPrefix+name, value); problem != nil {
+		if problem := kept.add(eventPrefix+name, value); problem != nil {
 			return "", problem
 		}
 		if name == "partitionkey" {

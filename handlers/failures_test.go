@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/go-chi/chi/v5"
 
 	"mqgateway/api"
 	"mqgateway/handlers"
@@ -195,4 +198,13 @@ func TestASingleMessageTakesOnInvalid(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
 	g.Post(messages+"?on_invalid=stop", "x").Result()
 	wantFault(t, g.Post(messages+"?on_invalid=skip&partition=8", "x"), api.CodeInvalidRequest, "partition", "0 to 7")
+}
+
+func TestTheHandlerKeepsItsPathsInsideAnotherChiRouter(t *testing.T) {
+	g := start(t, gatewaytest.Options{})
+	outer, reply := chi.NewRouter(), httptest.NewRecorder()
+	outer.Mount("/v1", g.Handler)
+	if outer.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, messages, strings.NewReader("x"))); reply.Code != http.StatusOK {
+		t.Errorf("got %d %s", reply.Code, reply.Body)
+	}
 }

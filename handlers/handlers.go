@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -31,8 +32,11 @@ type Config struct {
 	Ready func(context.Context) error
 	// Drained is closed once the Pool has been. It ends the streams that are waiting for input.
 	Drained <-chan struct{}
-	// Connections counts the server's open connections, so that a crowd which is refused can be thinned. It may be nil.
+	// Connections counts the server's open connections, so that connections can be closed under overload. It may be nil.
 	Connections func() int
+	// Go starts a goroutine that may outlast its request, and that the server's owner waits for at shutdown.
+	// With it, a cancelled HTTP/2 stream frees its slot at once; with nil, when its messages have their results.
+	Go func(func())
 	// OpenAPI is served as /openapi.yaml, unless it is empty.
 	OpenAPI []byte
 	// ValidateTopic applies the broker's rules for names, before anything is looked up.
@@ -41,25 +45,25 @@ type Config struct {
 	// A message without a payload stands for the defaults of a batch or stream. An error is a *producerpool.Error.
 	CheckMessage func(ctx context.Context, topic string, m *producerpool.Message, deadline time.Time) error
 	// Identify returns the caller, or nil to refuse the request. It is asked for each request,
-	// and again while a stream lasts. By default all get the zero Caller.
+	// and again while a stream lasts. By default every request gets the zero Caller.
 	Identify func(Credentials) *Caller
 	// TracerProvider records a span for each send. With nil there are no spans,
 	// and the caller's trace context is passed on as it came.
 	TracerProvider trace.TracerProvider
-	// OnProblem hears of each publishing request that fails, and of each message that is skipped. It must not block.
+	// OnProblem is called for each publishing request that fails, and for each message that is skipped. It must not block.
 	OnProblem func(Report)
-	// Logger hears of failures, at a bounded rate, and never of a payload. By default nothing is logged.
+	// Logger gets failures, at a bounded rate, and never a payload. By default nothing is logged.
 	Logger *slog.Logger
 }
 
-// A Report tells of one problem with publishing.
+// A Report describes one problem with publishing.
 type Report struct {
 	// Topic is the caller's own text, or "" if that is no valid name.
 	Topic string
 	// Problem must be neither changed nor kept.
 	Problem *api.Problem
 	// Refused counts the messages that it kept from the Pool, and that no other Report counts.
-	// The Pool's OnSettled hears of those that were admitted.
+	// The Pool's OnSettled reports those that were admitted.
 	Refused int
 }
 
@@ -107,27 +111,19 @@ type Publisher interface {
 
 type server struct {
 	Config
-	publisher       Publisher
-	tracer          trace.Tracer // nil without a TracerProvider
-	validator       *api.Validator
-	crossOrigin     *http.CrossOriginProtection
-	failures        *failureLog
-	maxPendingBytes int64
-
-	router    *chi.Mux
-	endpoints map[route]endpoint
-
+	router      *chi.Mux
+	pipeline    *publish.Pipeline
+	tracer      trace.Tracer // nil without a TracerProvider
+	validator   *api.Validator
+	crossOrigin *http.CrossOriginProtection
+	failures    *failureLog
 	// jsonType is the header value that all successful replies share.
-	jsonType     []string
-	exchanges    sync.Pool // of *exchange
-	singles      sync.Pool // of *single
-	batchRooms   sync.Pool // of *batchRoom
-	largeReplies sync.Pool // of *[]byte
-	// seated counts the requests that have a seat.
-	seated atomic.Int64
-	// streamBytes sums every streamMemory.
-	streamBytes atomic.Int64
-	unpackers   unpackers
+	jsonType  []string
+	exchanges sync.Pool // of *exchange
+
+	maxPendingBytes int64
+	// overBudget counts memory that could be neither reserved nor refused: large replies, and the bodies of cancelled streams.
+	overBudget atomic.Int64
 }
 
 // New returns the handler of every route. It sets its own deadlines for reading bodies, so the
@@ -139,37 +135,21 @@ func New(config Config) (http.Handler, error) {
 	config = config.withDefaults()
 	s := &server{
 		Config:          config,
-		publisher:       config.Pool,
+		router:          chi.NewRouter(),
 		validator:       api.NewValidator(),
 		crossOrigin:     http.NewCrossOriginProtection(),
 		failures:        newFailureLog(config.Logger),
-		maxPendingBytes: config.Pool.Stats().MaxPendingBytes,
-		router:          chi.NewMux(),
-		endpoints:       map[route]endpoint{},
 		jsonType:        []string{"application/json"},
-		exchanges:       sync.Pool{New: func() any { return &exchange{routing: chi.NewRouteContext()} }},
-		batchRooms:      sync.Pool{New: func() any { return new(batchRoom) }},
-		singles:         sync.Pool{New: func() any { return new(single) }},
+		maxPendingBytes: config.Pool.Stats().MaxPendingBytes,
 	}
-	if config.Publisher != nil {
-		s.publisher = config.Publisher
-	}
+	s.pipeline = publish.New(publish.Config{
+		Pool: config.Pool, Next: config.Publisher, Check: config.CheckMessage, Validator: s.validator, Drained: config.Drained,
+		// Sending gets any error again, and reports it.
+		FetchRoute: func(ctx context.Context, topic string) { _, _ = config.Routes.Get(ctx, topic) },
+	})
 	if config.TracerProvider != nil {
 		s.tracer = config.TracerProvider.Tracer("mqgateway/handlers")
 	}
-
-	s.handle(http.MethodPost, "/v1/topics/{topic}/messages", endpoint{serve: s.postMessage, publishes: true})
-	s.handle(http.MethodPost, "/v1/topics/{topic}/batch", endpoint{serve: s.postBatch, publishes: true})
-	s.handle(http.MethodPost, "/v1/topics/{topic}/stream", endpoint{serve: s.postStream, publishes: true})
-	s.handle(http.MethodGet, "/v1/topics", endpoint{serve: s.listTopics})
-	s.handle(http.MethodGet, "/v1/topics/{topic}", endpoint{serve: s.getTopic})
-	s.handle(http.MethodPost, "/v1/topics/{topic}/refresh", endpoint{serve: s.refreshTopic})
-	s.handle(http.MethodPost, "/v1/topics/{topic}/pause", endpoint{serve: s.pauseTopic, admin: true})
-	s.handle(http.MethodPost, "/v1/topics/{topic}/resume", endpoint{serve: s.resumeTopic, admin: true})
-	s.handle(http.MethodGet, "/healthz", endpoint{serve: s.getHealth, open: true})
-	s.handle(http.MethodGet, "/readyz", endpoint{serve: s.getReadiness, open: true, quiet: true})
-	if len(config.OpenAPI) > 0 {
-		s.handle(http.MethodGet, "/openapi.yaml", endpoint{serve: s.getOpenAPI, open: true})
-	}
+	s.addRoutes(s.router)
 	return s, nil
 }

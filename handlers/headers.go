@@ -1,22 +1,18 @@
 package handlers
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"mqgateway/api"
-	"mqgateway/producerpool"
+	"mqgateway/internal/body"
+	"mqgateway/internal/publish"
 )
 
-// The properties that headers become.
-const (
-	contentTypeProperty = "contentType"
-	traceparentProperty = "traceparent"
-	tracestateProperty  = "tracestate"
-)
+// contentTypeProperty is what the Content-Type header becomes.
+const contentTypeProperty = "contentType"
 
-// header takes a name in its canonical form, which spares Header.Get's check.
+// header takes a name in its canonical form, which saves the check that Header.Get makes.
 func (x *exchange) header(name string) string {
 	if values := x.r.Header[name]; len(values) > 0 {
 		return values[0]
@@ -24,27 +20,11 @@ func (x *exchange) header(name string) string {
 	return ""
 }
 
-// idempotencyHeader returns the key in the Idempotency-Key header, quoted or not, or "".
-func (x *exchange) idempotencyHeader() (string, *api.Problem) {
-	const name = "Idempotency-Key"
-	if x.r.Header[name] == nil {
-		return "", nil
-	}
-	key, err := x.onlyHeader(name)
-	if key = unquoteHeader(key); err == nil && key == "" {
-		err = errEmpty
-	}
-	if err != nil {
-		return "", invalid(name, err.Error())
-	}
-	return key, nil
-}
-
 // onlyHeader is header for one that must not be given twice with different values.
 func (x *exchange) onlyHeader(name string) (string, error) {
 	first := x.header(name)
 	if slices.ContainsFunc(x.r.Header[name], func(value string) bool { return value != first }) {
-		return "", errGivenTwice
+		return "", publish.ErrGivenTwice
 	}
 	return first, nil
 }
@@ -76,14 +56,14 @@ func (x *exchange) checkCharset() *api.Problem {
 		charset = unquoteHeader(strings.TrimSpace(charset))
 		if strings.TrimSpace(name) == "charset" && charset != "utf-8" && charset != "utf8" && charset != "us-ascii" {
 			return api.NewFieldProblem(api.CodeUnsupportedMediaType, api.FieldError{
-				Field: "Content-Type", Detail: "names the charset " + quote(charset) + "; send the JSON as UTF-8",
+				Field: "Content-Type", Detail: "names the charset " + publish.Quote(charset) + "; send the JSON as UTF-8",
 			})
 		}
 	}
 	return nil
 }
 
-// contentType leaves out the form type, which curl and urllib send unasked.
+// contentType leaves out the form type, which curl and urllib send by default.
 func (x *exchange) contentType() string {
 	if contentType := x.header("Content-Type"); !strings.EqualFold(contentType, "application/x-www-form-urlencoded") {
 		return contentType
@@ -91,29 +71,56 @@ func (x *exchange) contentType() string {
 	return ""
 }
 
-// keepHeaders adds the headers that consumers see to a single message's properties.
-func (x *exchange) keepHeaders(m *producerpool.Message, callers traceContext) *api.Problem {
-	return cmp.Or(
-		keepHeader(m, contentTypeProperty, x.contentType()),
-		keepHeader(m, traceparentProperty, callers.parent),
-		keepHeader(m, tracestateProperty, callers.state),
-	)
+func (x *exchange) contentEncoding() (found body.Encoding, problem *api.Problem) {
+	for _, header := range x.r.Header["Content-Encoding"] {
+		for word := range strings.SplitSeq(strings.ToLower(header), ",") {
+			switch next := body.Encoding(strings.TrimPrefix(strings.TrimSpace(word), "x-")); {
+			case next == "" || next == "identity":
+			case found == "" && (next == body.Gzip || next == body.Zstd):
+				found = next
+			default:
+				x.Header().Set("Accept-Encoding", "gzip, zstd")
+				return "", api.NewFieldProblem(api.CodeUnsupportedMediaType, api.FieldError{
+					Field: "Content-Encoding", Detail: publish.Quote(header) + " is not supported; use one of gzip and zstd, or send the body without this header",
+				})
+			}
+		}
+	}
+	return found, nil
 }
 
-func keepHeader(m *producerpool.Message, property, value string) *api.Problem {
-	if value == "" {
-		return nil
+// keepHeaders turns the headers that describe a single message into its properties.
+func (x *exchange) keepHeaders(in *publish.Input) *api.Problem {
+	kept := keptHeaders{fields: &in.Fields}
+	if len(in.Fields.Properties) > 0 {
+		kept.inQuery = map[string]string{}
+		for _, property := range in.Fields.Properties {
+			if headerOf(property.Name) != "" {
+				kept.inQuery[property.Name] = property.Value
+			}
+		}
 	}
-	if at := propertyIndex(m, property); at < 0 {
-		m.Properties = append(m.Properties, producerpool.Property{Name: property, Value: value})
-	} else if m.Properties[at].Value != value {
-		return invalid(propertyPrefix+property, "differs from the "+headerOf(property)+" header, which sets the same property; send one of the two")
+	if problem := kept.add(contentTypeProperty, x.contentType()); problem != nil {
+		return problem
+	}
+	return x.keepEvent(in, kept)
+}
+
+type keptHeaders struct {
+	fields *api.MessageFields
+	// inQuery holds the query's properties that a header can set too.
+	inQuery map[string]string
+}
+
+func (k keptHeaders) add(property, value string) *api.Problem {
+	switch given, found := k.inQuery[property]; {
+	case value == "":
+	case !found:
+		k.fields.Properties = append(k.fields.Properties, api.Property{Name: property, Value: value})
+	case given != value:
+		return publish.Invalid(publish.Shorten(publish.PropertyPrefix+property), "differs from the "+headerOf(property)+" header, which sets the same property; send one of the two")
 	}
 	return nil
-}
-
-func propertyIndex(m *producerpool.Message, name string) int {
-	return slices.IndexFunc(m.Properties, func(p producerpool.Property) bool { return p.Name == name })
 }
 
 // headerOf returns the header that sets a property, or "".
@@ -121,34 +128,28 @@ func headerOf(property string) string {
 	switch attribute, isEvent := strings.CutPrefix(property, eventPrefix); {
 	case property == contentTypeProperty, property == eventContentType:
 		return "Content-Type"
-	case property == traceparentProperty, property == tracestateProperty:
+	case property == publish.TraceparentProperty, property == publish.TracestateProperty:
 		return property
 	case isEvent:
-		return shorten("ce-" + attribute)
+		return publish.Shorten("ce-" + attribute)
 	default:
 		return ""
 	}
 }
 
-// spellAsSent renames the fields of the pool's refusal to what the caller of a single message wrote.
-func spellAsSent(problem *api.Problem, fields *api.MessageFields) *api.Problem {
-	if len(problem.Errors) != 1 {
-		return problem
-	}
-	fault := problem.Errors[0]
-	name, isProperty := strings.CutPrefix(fault.Field, "properties.")
-	fromHeader := headerOf(name) != "" && !slices.ContainsFunc(fields.Properties, func(p api.Property) bool { return p.Name == name })
-	switch {
-	case isProperty && fromHeader:
-		fault.Field = headerOf(name)
-	case isProperty:
-		fault.Field = shorten(propertyPrefix + name)
-	case fault.Field == "payload":
-		fault.Field = "body"
-	default:
-		return problem
-	}
-	renamed := api.NewFieldProblem(problem.Code, fault)
-	renamed.ID, renamed.Outcome = problem.ID, problem.Outcome
-	return renamed
+// spellAsSent renames the fields of the pipeline's errors to what the caller wrote in the query or headers.
+// The errors of a batch's own messages begin with "messages", and stay as they are.
+func (x *exchange) spellAsSent(problem *api.Problem, fields *api.MessageFields) *api.Problem {
+	return publish.Relabel(problem, func(e *api.FieldError) {
+		name, isProperty := strings.CutPrefix(e.Field, "properties.")
+		inQuery := slices.ContainsFunc(fields.Properties[:x.queryProperties], func(p api.Property) bool { return p.Name == name })
+		switch {
+		case isProperty && !inQuery && headerOf(name) != "":
+			e.Field = headerOf(name)
+		case isProperty:
+			e.Field = publish.Shorten(publish.PropertyPrefix + name)
+		case e.Field == "payload":
+			e.Field = "body"
+		}
+	})
 }

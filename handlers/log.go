@@ -5,19 +5,19 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"golang.org/x/time/rate"
+	"mqgateway/internal/publish"
 
-	"mqgateway/api"
+	"golang.org/x/time/rate"
 )
 
-// A failureLog logs failed requests at a bounded rate. Each kind has its own allowance,
-// so that one careless caller cannot hide an outage, nor an outage a bug.
+// A failureLog logs failed requests at a bounded rate. Each kind has its own limit,
+// so that a caller's many mistakes cannot hide an outage or a bug.
 type failureLog struct {
 	logger                    *slog.Logger
-	refusals, outages, panics allowance
+	refusals, outages, panics limitedLog
 }
 
-type allowance struct {
+type limitedLog struct {
 	level   slog.Level
 	message string
 	limiter *rate.Limiter
@@ -29,18 +29,18 @@ func newFailureLog(logger *slog.Logger) *failureLog {
 	const perSecond, burst = 1, 10
 	return &failureLog{
 		logger:   logger,
-		refusals: allowance{level: slog.LevelInfo, message: "request refused", limiter: rate.NewLimiter(perSecond, burst)},
-		outages:  allowance{level: slog.LevelWarn, message: "request failed", limiter: rate.NewLimiter(perSecond, burst)},
-		panics:   allowance{level: slog.LevelError, message: "request panicked", limiter: rate.NewLimiter(perSecond, burst)},
+		refusals: limitedLog{level: slog.LevelInfo, message: "request refused", limiter: rate.NewLimiter(perSecond, burst)},
+		outages:  limitedLog{level: slog.LevelWarn, message: "request failed", limiter: rate.NewLimiter(perSecond, burst)},
+		panics:   limitedLog{level: slog.LevelError, message: "request panicked", limiter: rate.NewLimiter(perSecond, burst)},
 	}
 }
 
-func (l *failureLog) record(x *exchange, problem *api.Problem) {
-	kind := &l.refusals
+func (l *failureLog) record(x *exchange) {
+	problem, kind := x.problem, &l.refusals
 	switch {
 	case x.stack != nil:
 		kind = &l.panics
-	case x.endpoint.quiet:
+	case x.quiet:
 		return
 	case problem.Status >= http.StatusInternalServerError || problem.Status == http.StatusTooManyRequests:
 		kind = &l.outages
@@ -54,8 +54,8 @@ func (l *failureLog) record(x *exchange, problem *api.Problem) {
 		return
 	}
 	attrs := []slog.Attr{
-		slog.String("method", shorten(x.r.Method)),
-		slog.String("path", shorten(x.r.URL.Path)),
+		slog.String("method", publish.Shorten(x.r.Method)),
+		slog.String("path", publish.Shorten(x.r.URL.Path)),
 		slog.String("code", string(problem.Code)),
 		slog.String("outcome", string(problem.Outcome)),
 		slog.String("detail", problem.Detail),

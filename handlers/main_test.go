@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -86,12 +87,12 @@ func refuse(g *gatewaytest.Gateway, payload string, action embedded.Action) {
 	}
 }
 
-func wantFault(t *testing.T, reply *gatewaytest.Reply, code api.Code, field, mend string) {
+func wantFault(t *testing.T, reply *gatewaytest.Reply, code api.Code, field, hint string) {
 	t.Helper()
 	problem := reply.Problem(code)
-	if len(problem.Errors) != 1 || problem.Errors[0].Field != field || !strings.Contains(problem.Errors[0].Detail, mend) ||
+	if len(problem.Errors) != 1 || problem.Errors[0].Field != field || !strings.Contains(problem.Errors[0].Detail, hint) ||
 		problem.Outcome != api.OutcomeNotStored {
-		t.Errorf("got %s, want one fault in %q that says %q", reply.Body, field, mend)
+		t.Errorf("got %s, want one fault in %q that says %q", reply.Body, field, hint)
 	}
 }
 
@@ -100,8 +101,19 @@ func wantNothingSent(t *testing.T, g *gatewaytest.Gateway) {
 	if stored := g.Cluster.Messages("orders"); len(stored) > 0 {
 		t.Errorf("%d messages were stored", len(stored))
 	}
-	if held := g.Pool.Stats().PendingBytes; held != 0 {
-		t.Errorf("%d bytes are still reserved", held)
+	await(t, "all memory to be freed", func() bool { return g.Pool.Stats().PendingBytes == 0 })
+}
+
+// await is for a state that the gateway reaches without telling a caller.
+func await(t *testing.T, what string, reached func() bool) {
+	t.Helper()
+	timeout := time.After(time.Minute)
+	for tick := time.Tick(time.Millisecond); !reached(); {
+		select {
+		case <-tick:
+		case <-timeout:
+			t.Fatalf("waited a minute for %s", what)
+		}
 	}
 }
 

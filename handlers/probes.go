@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 )
 
@@ -18,18 +19,19 @@ func (s *server) getHealth(*exchange) (reply, *api.Problem) {
 }
 
 func (s *server) getReadiness(x *exchange) (reply, *api.Problem) {
-	ctx, cancel := context.WithTimeout(x.r.Context(), readyTimeout)
+	x.quiet = true // This probe is expected to fail at times.
+	ctx, cancel := context.WithTimeout(x.context(), readyTimeout)
 	defer cancel()
 	err := s.Ready(ctx)
 	if err == nil {
 		return s.jsonReply(api.Health{Status: "ok"})
 	}
 	if cause, ok := errors.AsType[*producerpool.Error](err); ok {
-		return reply{}, poolProblem(cause)
+		return reply{}, publish.ProblemOf(cause)
 	}
 	return reply{}, api.NewProblem(api.CodeNameServerUnreachable, err.Error())
 }
 
 func (s *server) getOpenAPI(*exchange) (reply, *api.Problem) {
-	return reply{http.StatusOK, []string{"application/yaml"}, s.OpenAPI}, nil
+	return reply{status: http.StatusOK, contentType: []string{"application/yaml"}, body: s.OpenAPI, shared: true}, nil
 }

@@ -38,9 +38,9 @@ func TestQueryAsCallersReallyWriteIt(t *testing.T) {
 	}
 }
 
-func TestBadQueryNamesTheFieldAndTheMend(t *testing.T) {
+func TestBadQueryNamesTheFieldAndTheFix(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
-	for _, c := range []struct{ query, field, mend string }{
+	for _, c := range []struct{ query, field, hint string }{
 		{"tga=a", "tga", `did you mean "tag"?`},
 		{"tags=a", "tags", `did you mean "tag"?`},
 		{"Key=a", "Key", `did you mean "key"?`},
@@ -50,7 +50,7 @@ func TestBadQueryNamesTheFieldAndTheMend(t *testing.T) {
 		{"delay-level=1", "delay-level", `did you mean "delay_level"?`},
 		{"partion=1", "partion", `did you mean "partition"?`},
 		{"properties[color]=red", "properties[color]", `did you mean "prop.color"?`},
-		{"color=red", "color", "takes key, partition, tag, lookup_keys, prop.NAME"},
+		{"color=red", "color", "takes key, partition, tag, lookup_keys, delay"},
 		{strings.Repeat("n", 5000) + "=1", strings.Repeat("n", 80) + "…", "is not known"},
 
 		{"key=%zz", "key", "%25"},
@@ -103,7 +103,7 @@ func TestBadQueryNamesTheFieldAndTheMend(t *testing.T) {
 		{"prop.TIMER_DELAY_SEC=3", "prop.TIMER_DELAY_SEC", "delay"},
 		{"prop.UNIQ_KEY=a", "prop.UNIQ_KEY", "id"},
 	} {
-		wantFault(t, g.Post(messages+"?"+c.query, "x"), api.CodeInvalidRequest, c.field, c.mend)
+		wantFault(t, g.Post(messages+"?"+c.query, "x"), api.CodeInvalidRequest, c.field, c.hint)
 	}
 	g.Post(messages+"?prop.=nameless", "x").Problem(api.CodeInvalidRequest)
 	wantNothingSent(t, g)

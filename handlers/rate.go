@@ -9,10 +9,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 )
 
-// A Rate bounds messages a second, and may be shared by callers. One second's worth passes at once.
-// A larger batch passes when all of that is unused, and leaves a debt.
+// A Rate bounds messages a second, and may be shared by callers. The messages of one second may come at once.
+// A larger batch passes if none of them has been used, and later requests wait until it is paid for.
 type Rate struct{ limiter *rate.Limiter }
 
 // NewRate takes a number above zero.
@@ -28,7 +29,7 @@ func (r *Rate) Set(perSecond float64) {
 
 func burstOf(perSecond float64) int { return int(min(max(1, math.Ceil(perSecond)), math.MaxInt32)) }
 
-// reserve takes any number of messages on credit, and returns how long that takes to pay off.
+// reserve counts any number of messages now, and returns how long the rate needs to cover them.
 func (r *Rate) reserve(now time.Time, messages int) (wait time.Duration) {
 	for messages > 0 {
 		part := min(messages, r.limiter.Burst())
@@ -40,9 +41,9 @@ func (r *Rate) reserve(now time.Time, messages int) (wait time.Duration) {
 	return wait
 }
 
-// spend counts a request's messages against the caller's rate, or refuses them all.
-func (x *exchange) spend(messages int) *api.Problem {
-	if x.caller.Rate == nil {
+// spendRate counts a request's messages against the caller's rate, or refuses them all.
+func (x *exchange) spendRate(messages int) *api.Problem {
+	if x.caller.Rate == nil || messages == 0 {
 		return nil
 	}
 	const rounding = 1e-6
@@ -54,34 +55,7 @@ func (x *exchange) spend(messages int) *api.Problem {
 	}
 	perSecond := float64(limiter.Limit())
 	seconds := max(1, int64(math.Ceil((float64(first)-limiter.TokensAt(now))/perSecond-rounding)))
-	x.w.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
+	x.Header().Set("Retry-After", strconv.FormatInt(seconds, 10))
 	return api.NewProblem(api.CodeRateLimited, fmt.Sprintf("the caller %s is over its rate of %g messages a second; "+
-		"send again in %d s, or raise the rate in --tokens-file", quote(x.caller.Name), perSecond, seconds))
-}
-
-// chunkLines keeps a slowed stream even: a chunk is at most one burst.
-func chunkLines(caller *Caller) int64 {
-	if caller.Rate == nil {
-		return maxChunkLines
-	}
-	return int64(min(caller.Rate.limiter.Burst(), maxChunkLines))
-}
-
-// awaitTurn returns once the caller's rate allows the messages.
-func (st *stream) awaitTurn(messages int) *api.Problem {
-	if problem := st.recheck(); problem != nil || st.x.caller.Rate == nil {
-		return problem
-	}
-	now := time.Now()
-	for turn := now.Add(st.x.caller.Rate.reserve(now, messages)); time.Until(turn) > 0; {
-		select {
-		case <-time.After(min(time.Until(turn), recheckEvery)):
-		case <-st.server.Drained:
-			return streamDrained()
-		}
-		if problem := st.recheck(); problem != nil {
-			return problem
-		}
-	}
-	return nil
+		"send again in %d s, or raise the rate in --tokens-file", publish.Quote(x.caller.Name), perSecond, seconds))
 }

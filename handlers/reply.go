@@ -2,64 +2,105 @@ package handlers
 
 import (
 	"encoding/json"
-	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/producerpool"
 )
 
 const (
 	// smallReply is what fits into any socket's buffer. A caller has maxReplyTime to read a larger one.
 	smallReply   = 4 << 10
 	maxReplyTime = 30 * time.Second
+	// discardTime is how long input is discarded after an early reply. Many clients read nothing
+	// until they have sent everything, and would see a reset in place of the reply.
+	discardTime = 10 * time.Second
+	// An unwanted body of up to smallBody bytes gets smallBodyTime to arrive before the reply,
+	// so that a refusal under load does not cost the caller its connection.
+	smallBody     = 64 << 10
+	smallBodyTime = 250 * time.Millisecond
+	// unreservedTime replaces both waits for input for a request whose large headers are not in the budget.
+	unreservedTime = 20 * time.Millisecond
 )
 
 type reply struct {
 	status      int
 	contentType []string
 	body        []byte
+	// shared is set if the body is not this request's own memory.
+	shared bool
 }
 
 // send writes the reply. A failed write means that the caller has gone, which changes nothing.
-func (x *exchange) send(answer reply) {
-	header := x.w.Header()
-	if answer.contentType != nil {
-		header["Content-Type"] = answer.contentType
+func (s *server) send(x *exchange) {
+	header, control := x.Header(), x.control()
+	if x.reply.contentType != nil {
+		header["Content-Type"] = x.reply.contentType
+	}
+	large := len(x.reply.body) > smallReply
+	if large && !x.reply.shared {
+		s.reserveReply(x)
 	}
 	// HTTP/2 stops an unwanted upload by itself, without harm to the reply.
-	uploading := x.r.ProtoMajor == 1 && (x.intake != nil || !x.bodyRead && !x.skipSmallBody())
+	uploading := x.r.ProtoMajor == 1 && (x.stream != nil || !x.bodyRead && !x.skipSmallBody())
 	if uploading {
-		// The length lets the caller finish reading while its input is still being discarded.
-		header.Set("Content-Length", strconv.Itoa(len(answer.body)))
 		header.Set("Connection", "close")
-		_ = http.NewResponseController(x.w).EnableFullDuplex()
+		_ = control.EnableFullDuplex()
 	}
-	if len(answer.body) > smallReply {
-		header.Set("Content-Length", strconv.Itoa(len(answer.body))) // Chunks would take one more write.
-		// A caller that never reads must not hold the reply's memory for good.
-		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(maxReplyTime))
+	// The write may block. If it does, that must be while the request's memory is still counted.
+	flush := uploading || large || x.hasLargeHeaders()
+	if flush {
+		header.Set("Content-Length", strconv.Itoa(len(x.reply.body)))
 	}
-	x.w.WriteHeader(answer.status)
-	_, _ = x.w.Write(answer.body)
+	if flush || x.r.ProtoMajor == 2 {
+		_ = control.SetWriteDeadline(time.Now().Add(maxReplyTime))
+	}
+	x.WriteHeader(x.reply.status)
+	_, _ = x.Write(x.reply.body)
+	x.reply = reply{}
+	flushed := flush && control.Flush() == nil
 
 	discardUntil := time.Time{}
-	if uploading && http.NewResponseController(x.w).Flush() == nil {
-		discardUntil = time.Now().Add(discardTime)
+	if uploading && flushed {
+		discardUntil = x.waitForInput(discardTime)
 	}
-	if x.intake != nil {
-		x.intake.await(discardUntil)
+	if x.stream != nil {
+		x.stream.finish(discardUntil)
 	}
 	if !discardUntil.IsZero() {
 		x.discardBody(discardUntil)
 	}
 }
 
+// waitForInput returns how long a refused request may wait for input that nobody wants.
+func (x *exchange) waitForInput(usual time.Duration) time.Time {
+	if x.hasLargeHeaders() && !x.memory.headersReserved {
+		usual = unreservedTime
+	}
+	return time.Now().Add(usual)
+}
+
+// skipSmallBody reports whether the whole body has been read, so that the connection can be kept.
+func (x *exchange) skipSmallBody() bool {
+	small := x.r.ContentLength > 0 && x.r.ContentLength <= smallBody
+	// With Expect, a read would tell the caller to send the body.
+	return small && x.header("Expect") == "" && x.r.Context().Err() == nil && x.discardBody(x.waitForInput(smallBodyTime))
+}
+
+// discardBody reports whether the body ended in time.
+func (x *exchange) discardBody(deadline time.Time) bool {
+	if x.control().SetReadDeadline(deadline) != nil {
+		return false
+	}
+	_, err := io.Copy(io.Discard, x.r.Body)
+	return err == nil
+}
+
 // success is the reply to a request that needs no sending again.
 func (s *server) success(options *api.SendOptions, queued bool, body []byte) reply {
-	answer := reply{http.StatusOK, s.jsonType, body}
+	answer := reply{status: http.StatusOK, contentType: s.jsonType, body: body}
 	if queued {
 		answer.status = http.StatusAccepted
 	}
@@ -74,32 +115,15 @@ func (s *server) jsonReply(value any) (reply, *api.Problem) {
 	if err != nil {
 		return reply{}, api.NewProblem(api.CodeInternal, "the reply could not be encoded: "+err.Error())
 	}
-	return reply{http.StatusOK, s.jsonType, append(body, '\n')}, nil
+	return reply{status: http.StatusOK, contentType: s.jsonType, body: append(body, '\n')}, nil
 }
 
 func problemReply(header http.Header, problem *api.Problem) reply {
-	passing := problem.Status == http.StatusTooManyRequests || problem.Status == http.StatusServiceUnavailable
-	if passing && header.Get("Retry-After") == "" {
+	temporary := problem.Status == http.StatusTooManyRequests || problem.Status == http.StatusServiceUnavailable
+	if temporary && header.Get("Retry-After") == "" {
 		header.Set("Retry-After", "1")
 	}
 	header.Set("X-Content-Type-Options", "nosniff")
 	body, _ := json.Marshal(problem) // Strings, numbers and booleans always encode.
-	return reply{problem.Status, []string{"application/problem+json"}, append(body, '\n')}
-}
-
-func invalid(field, detail string) *api.Problem {
-	return api.NewFieldProblem(api.CodeInvalidRequest, api.FieldError{Field: field, Detail: detail})
-}
-
-// poolProblem words an error of the pool, whose codes are spelt as the catalogue's.
-func poolProblem(err error) *api.Problem {
-	cause, ok := errors.AsType[*producerpool.Error](err)
-	switch {
-	case !ok:
-		return api.NewProblem(api.CodeInternal, err.Error())
-	case cause.Field != "":
-		return api.NewFieldProblem(api.Code(cause.Code), api.FieldError{Field: cause.Field, Detail: cause.Detail})
-	default:
-		return api.NewProblem(api.Code(cause.Code), cause.Detail)
-	}
+	return reply{status: problem.Status, contentType: []string{"application/problem+json"}, body: append(body, '\n')}
 }

@@ -17,10 +17,10 @@ import (
 const maxAttributeBytes = 256
 
 // startRequestSpan follows OpenTelemetry's conventions for HTTP servers, but leaves out the query,
-// which holds keys and properties. The pattern is empty if no route matched.
-func (s *server) startRequestSpan(x *exchange, pattern string) {
-	if s.tracer == nil || pattern == "/healthz" || pattern == "/readyz" {
-		return
+// which holds keys and properties.
+func (s *server) startRequestSpan(x *exchange) *api.Problem {
+	if s.tracer == nil {
+		return nil
 	}
 	r := x.r
 	method, name := r.Method, r.Method
@@ -39,15 +39,15 @@ func (s *server) startRequestSpan(x *exchange, pattern string) {
 		attribute.String("url.scheme", scheme),
 		attribute.String("url.path", exportable(r.URL.EscapedPath())),
 	}
-	if pattern != "" {
+	if pattern := x.routing.chi.RoutePattern(); pattern != "" {
 		name += " " + pattern
 		attributes = append(attributes, attribute.String("http.route", pattern))
 	}
-	ctx := x.traceContext().asParent(r.Context())
+	ctx := continueTrace(r.Context(), x.traceContext())
 	_, span := s.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attributes...))
 	x.span.request = span
 	if !span.IsRecording() {
-		return
+		return nil
 	}
 	span.SetAttributes(attribute.String("network.protocol.version", strings.Replace(strings.TrimPrefix(r.Proto, "HTTP/"), "2.0", "2", 1)))
 	if method != r.Method {
@@ -59,9 +59,11 @@ func (s *server) startRequestSpan(x *exchange, pattern string) {
 	if agent := r.UserAgent(); agent != "" {
 		span.SetAttributes(attribute.String("user_agent.original", exportable(agent)))
 	}
+	return nil
 }
 
-func (x *exchange) endSpans(status int, problem *api.Problem) {
+func (x *exchange) endSpans() {
+	status, problem := x.reply.status, x.problem
 	x.span.end(problem)
 	span := x.span.request
 	if span == nil {

@@ -10,17 +10,18 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 )
 
 // resultProblem returns nil for a message that needs no sending again.
 func resultProblem(result *producerpool.Result) *api.Problem {
-	if result.Outcome == producerpool.Stored || result.Outcome == producerpool.Queued {
+	if publish.Succeeded(result) {
 		return nil
 	}
 	var problem *api.Problem
 	if result.Err != nil {
-		problem = poolProblem(result.Err)
+		problem = publish.ProblemOf(result.Err)
 	} else {
 		problem = api.NewProblem(api.CodeInternal, "the send failed, and no cause was recorded")
 	}
@@ -53,7 +54,7 @@ func isFailure(result api.Result) bool {
 	return result.State == api.StateFailed || result.State == api.StateUnknown
 }
 
-// describeResult is for a reply with failures in it. appendResult is its quick twin.
+// describeResult is for a reply with failures in it. appendResult writes the same fields faster.
 func describeResult(topic string, result *producerpool.Result) api.Result {
 	described := api.Result{State: stateOf(result), ID: result.ID, Error: resultProblem(result)}
 	if described.Error != nil {
@@ -106,6 +107,18 @@ func severity(problem *api.Problem) int {
 		return -2
 	}
 	return slices.Index([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, problem.Status)
+}
+
+func encodeResults(topic string, results []producerpool.Result) []byte {
+	const usualBytes = 128
+	b := append(make([]byte, 0, len(results)*(usualBytes+len(topic))), `{"results":[`...)
+	for i := range results {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = appendResult(b, topic, &results[i])
+	}
+	return append(b, "]}\n"...)
 }
 
 // appendResult appends the api.Result of a stored or queued message, without reflection.

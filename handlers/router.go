@@ -6,136 +6,82 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 )
 
-type route struct{ method, pattern string }
+// addRoutes is the list of all routes. Each middleware runs in the order given here.
+func (s *server) addRoutes(r chi.Router) {
+	noRoute := guard(s.startRequestSpan)(endpoint(s.noRoute)).ServeHTTP
+	r.NotFound(noRoute)
+	r.MethodNotAllowed(noRoute)
 
-// An endpoint returns its answer and writes nothing: ServeHTTP alone replies.
-type endpoint struct {
-	serve func(*exchange) (reply, *api.Problem)
-	// publishes is set if the request carries messages, whose refusal is counted.
-	publishes bool
-	admin     bool
-	// open needs no token.
-	open bool
-	// quiet keeps failures out of the log, for a probe that is expected to fail at times.
-	quiet bool
-}
-
-// An exchange is the state of one request. It is pooled, so nothing may keep it.
-type exchange struct {
-	w        http.ResponseWriter
-	r        *http.Request
-	endpoint endpoint
-	// caller is nil on an open endpoint.
-	caller *Caller
-	// topic is set once the name in the path has proved valid.
-	topic    string
-	bodyRead bool
-	// atStake is set while messages may have been admitted, and so may be stored.
-	atStake bool
-	// refused is how many messages a problem keeps from the pool, where that is known.
-	refused int
-	// intake is set while a stream's goroutine may still be reading the body.
-	intake *intake
-	span   sendSpan
-	seat   seat
-	// stack is set after a panic.
-	stack []byte
-
-	routing *chi.Context
-	scratch []byte // for the reply
-}
-
-// handle adds a route. chi only matches it: its own dispatch would copy every request.
-func (s *server) handle(method, pattern string, e endpoint) {
-	s.router.Method(method, pattern, s)
-	s.endpoints[route{method, pattern}] = e
-	if method == http.MethodGet {
-		s.handle(http.MethodHead, pattern, e)
-	}
-}
-
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x, _ := s.exchanges.Get().(*exchange)
-	x.w, x.r, x.bodyRead = w, r, r.ContentLength == 0
-
-	answer, problem := s.dispatch(x)
-	s.leaveSeat(x, problem)
-	if problem != nil {
-		if !x.atStake {
-			x.refused = max(x.refused, 1)
+	r.Group(func(r chi.Router) { // These need no token.
+		r.Use(guard(s.refuseCrossSite), guard(s.reserveHeaders))
+		get(r, "/healthz", s.getHealth)
+		get(r, "/readyz", s.getReadiness)
+		if len(s.OpenAPI) > 0 {
+			get(r.With(guard(s.startRequestSpan)), "/openapi.yaml", s.getOpenAPI)
 		}
-		if x.endpoint.publishes {
-			s.OnProblem(Report{Topic: x.topic, Problem: problem, Refused: x.refused})
-		}
-		s.failures.record(x, problem)
-		answer = problemReply(w.Header(), problem)
-	}
-	x.endSpans(answer.status, problem)
-	x.send(answer)
+	})
 
-	x.routing.Reset()
-	if cap(x.scratch) > smallReply {
-		// Otherwise every exchange would come to hold the room of a batch's reply.
-		s.largeReplies.Put(new(x.scratch))
-		x.scratch = nil
-	}
-	*x = exchange{routing: x.routing, scratch: x.scratch[:0]}
-	s.exchanges.Put(x)
+	callers := chi.Chain(guard(s.startRequestSpan), guard(s.refuseCrossSite), guard(s.refuseRebinding), guard(s.identify))
+	topic := chi.Chain(guard(s.readTopic), guard(authorize))
+	r.Group(func(r chi.Router) {
+		r.Use(guard(countRefusals))
+		r.Use(callers...)
+		r.Use(topic...)
+		r.Use(guard(s.refuseWhileRepliesWait), s.requestSlots(freePublishSlots), guard(s.reserveHeaders))
+		post(r, "/v1/topics/{topic}/messages", s.postMessage)
+		post(r, "/v1/topics/{topic}/batch", s.postBatch)
+		post(r, "/v1/topics/{topic}/stream", s.postStream)
+	})
+	r.Group(func(r chi.Router) {
+		r.Use(callers...)
+		r.Use(s.requestSlots(freeOtherSlots), guard(s.reserveHeaders))
+		get(r, "/v1/topics", s.listTopics)
+		get(r.With(topic...), "/v1/topics/{topic}", s.getTopic)
+		post(r.With(topic...), "/v1/topics/{topic}/refresh", s.refreshTopic)
+		admin := r.With(guard(s.readTopic), guard(requireAdmin), guard(authorize))
+		post(admin, "/v1/topics/{topic}/pause", s.pauseTopic)
+		post(admin, "/v1/topics/{topic}/resume", s.resumeTopic)
+	})
 }
 
-func (s *server) dispatch(x *exchange) (answer reply, problem *api.Problem) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			problem, x.stack = panicked(cause)
-			if x.atStake {
-				problem.Outcome = api.OutcomeUnknown
+func get(r chi.Router, pattern string, e endpoint) {
+	r.Method(http.MethodGet, pattern, e)
+	r.Method(http.MethodHead, pattern, e)
+}
+
+func post(r chi.Router, pattern string, e endpoint) { r.Method(http.MethodPost, pattern, e) }
+
+// An endpoint returns its answer, and server.serve writes it.
+type endpoint func(*exchange) (reply, *api.Problem)
+
+func (e endpoint) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	x := w.(*exchange)
+	x.reply, x.problem = e(x)
+}
+
+// guard makes a middleware of a check. If the check returns a problem, that is the reply.
+func guard(check func(*exchange) *api.Problem) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			x := w.(*exchange)
+			if x.problem = check(x); x.problem == nil {
+				next.ServeHTTP(w, r)
 			}
-		}
-	}()
-
-	path := cmp.Or(x.r.URL.RawPath, x.r.URL.Path)
-	pattern := s.router.Find(x.routing, x.r.Method, path)
-	s.startRequestSpan(x, pattern)
-	var found bool
-	if x.endpoint, found = s.endpoints[route{x.r.Method, pattern}]; !found {
-		return reply{}, s.noRoute(x, path)
+		})
 	}
-	if s.crossSite(x) {
-		return reply{}, api.NewProblem(api.CodeForbidden,
-			"a web page on another site may not use this gateway; send the request from a server")
-	}
-	if x.endpoint.open {
-		return x.endpoint.serve(x)
-	}
-	if problem := s.identify(x); problem != nil {
-		return reply{}, problem
-	}
-	if names := x.routing.URLParams.Values; len(names) > 0 {
-		if problem := s.setTopic(x, names[0]); problem != nil {
-			return reply{}, problem
-		}
-	}
-	if problem := x.authorize(); problem != nil {
-		return reply{}, problem
-	}
-	return x.endpoint.serve(x)
 }
 
-func panicked(cause any) (problem *api.Problem, stack []byte) {
-	return api.NewProblem(api.CodeInternal, "the gateway has a bug; its log has the stack trace, which belongs in a report"),
-		fmt.Appendf(nil, "panic: %v\n%s", cause, debug.Stack())
-}
-
-func (s *server) setTopic(x *exchange, name string) *api.Problem {
+func (s *server) readTopic(x *exchange) *api.Problem {
+	name := x.routing.chi.URLParam("topic")
 	var err error
 	if x.r.URL.RawPath != "" {
 		name, err = url.PathUnescape(name)
@@ -152,25 +98,25 @@ func (s *server) setTopic(x *exchange, name string) *api.Problem {
 		return nil
 	}
 	if refusal, ok := errors.AsType[*producerpool.Error](err); ok {
-		return invalid("topic", refusal.Detail)
+		return publish.Invalid("topic", refusal.Detail)
 	}
-	return invalid("topic", err.Error())
+	return publish.Invalid("topic", err.Error())
 }
 
-func (s *server) noRoute(x *exchange, path string) *api.Problem {
+func (s *server) noRoute(x *exchange) (reply, *api.Problem) {
+	path := cmp.Or(x.r.URL.RawPath, x.r.URL.Path)
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost} {
-		x.routing.Reset()
-		if s.router.Match(x.routing, method, path) {
+		if s.router.Match(chi.NewRouteContext(), method, path) {
 			allowed = append(allowed, method)
 		}
 	}
-	const publishHint = "to publish, POST to /v1/topics/{topic}/messages"
+	const hint = "to publish, POST to /v1/topics/{topic}/messages"
 	if len(allowed) > 0 {
-		x.w.Header().Set("Allow", strings.Join(allowed, ", "))
-		return api.NewProblem(api.CodeMethodNotAllowed,
-			fmt.Sprintf("%s takes %s, not %s; %s", quote(path), allowed[0], quote(x.r.Method), publishHint))
+		x.Header().Set("Allow", strings.Join(allowed, ", "))
+		return reply{}, api.NewProblem(api.CodeMethodNotAllowed,
+			fmt.Sprintf("%s takes %s, not %s; %s", publish.Quote(path), allowed[0], publish.Quote(x.r.Method), hint))
 	}
-	return api.NewProblem(api.CodeNotFound,
-		fmt.Sprintf("there is no route %s; %s, and see /openapi.yaml for the rest", quote(path), publishHint))
+	return reply{}, api.NewProblem(api.CodeNotFound,
+		fmt.Sprintf("there is no route %s; %s, and see /openapi.yaml for the rest", publish.Quote(path), hint))
 }

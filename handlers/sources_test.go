@@ -38,7 +38,7 @@ func TestFieldsFromThePayloadAndFromHeaders(t *testing.T) {
 
 func TestSourceWithNothingThere(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
-	for _, c := range []struct{ query, payload, mend string }{
+	for _, c := range []struct{ query, payload, hint string }{
 		{"key_from=/id", `{"other":1}`, "nothing there"},
 		{"key_from=/id", `{"id":null}`, "nothing there"},
 		{"key_from=/id", `{"id":""}`, "nothing there"},
@@ -54,7 +54,7 @@ func TestSourceWithNothingThere(t *testing.T) {
 		{"key_from=/id&key=a", `{"id":1}`, "one of the two"},
 		{"key_from=/id&partition=1", `{"id":1}`, "one of the two"},
 	} {
-		wantFault(t, g.Post(messages+"?"+c.query, c.payload), api.CodeInvalidRequest, "key_from", c.mend)
+		wantFault(t, g.Post(messages+"?"+c.query, c.payload), api.CodeInvalidRequest, "key_from", c.hint)
 	}
 	wantNothingSent(t, g)
 }

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 )
 
@@ -17,19 +18,18 @@ type sendSpan struct {
 	span trace.Span
 	// request is the server span, and the parent of span.
 	request trace.Span
-	// traceparent names the span, for consumers.
-	traceparent string
 }
 
-// startSpan starts a child of the request's span. It ends with the request.
-func (s *server) startSpan(x *exchange) {
+// startSendSpan starts a child of the request's span, which ends with the request. If that span is
+// recorded, it returns the traceparent that names it.
+func (s *server) startSendSpan(x *exchange) string {
 	if s.tracer == nil {
-		return
+		return ""
 	}
 	ctx := trace.ContextWithSpan(x.r.Context(), x.span.request)
 	ctx, span := s.tracer.Start(ctx, "send "+x.topic, trace.WithSpanKind(trace.SpanKindProducer))
 	if !span.IsRecording() {
-		return // Nobody will see this span, so consumers keep the caller's as their parent.
+		return "" // Nobody will see this span, so consumers keep the caller's as their parent.
 	}
 	span.SetAttributes(
 		attribute.String("messaging.system", "rocketmq"),
@@ -39,19 +39,8 @@ func (s *server) startSpan(x *exchange) {
 	)
 	ours := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, ours)
-	x.span.span, x.span.traceparent = span, ours[traceparentProperty]
-}
-
-// becomeParent leaves alone a trace context that the message was given as a property of its own.
-func (s sendSpan) becomeParent(m *producerpool.Message, callers string) {
-	if s.traceparent == "" {
-		return
-	}
-	if at := propertyIndex(m, traceparentProperty); at < 0 {
-		m.Properties = append(m.Properties, producerpool.Property{Name: traceparentProperty, Value: s.traceparent})
-	} else if m.Properties[at].Value == callers {
-		m.Properties[at].Value = s.traceparent
-	}
+	x.span.span = span
+	return ours[publish.TraceparentProperty]
 }
 
 func (s sendSpan) describe(result *producerpool.Result) {

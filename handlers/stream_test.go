@@ -53,7 +53,7 @@ func TestStreamFormats(t *testing.T) {
 
 func TestInvalidLineStopsTheStreamThere(t *testing.T) {
 	for _, c := range []struct {
-		format, body, field, mend string
+		format, body, field, hint string
 		code                      api.Code
 		line                      int64
 	}{
@@ -72,7 +72,7 @@ func TestInvalidLineStopsTheStreamThere(t *testing.T) {
 		g := start(t, gatewaytest.Options{Topic: func(c *producerpool.TopicConfig) { c.MaxMessageBytes = 100 }})
 		reply := g.Post(ordered+"&format="+c.format, c.body)
 		p := reply.Problem(c.code)
-		if fault := p.Errors[0]; fault.Line != c.line || fault.Field != c.field || !strings.Contains(fault.Detail, c.mend) ||
+		if fault := p.Errors[0]; fault.Line != c.line || fault.Field != c.field || !strings.Contains(fault.Detail, c.hint) ||
 			p.Stream.NextLine != c.line || p.Stream.Stored != 1 || len(p.Stream.Failures) > 0 || p.Outcome != api.OutcomePartial {
 			t.Errorf("%.60q gave %s", c.body, reply.Body)
 		}
@@ -214,7 +214,7 @@ func TestLineCutOffByABrokenUploadIsNoMessage(t *testing.T) {
 	wantPayloads(t, s.Gateway, "whole")
 }
 
-func TestQuietStreamHearsOfAFailureAndOfTheShutdown(t *testing.T) {
+func TestQuietStreamIsToldOfAFailureAndOfTheShutdown(t *testing.T) {
 	s := openStream(t, gatewaytest.Options{})
 	onEverySend(s.Gateway, embedded.StoreThenHangUp())
 	s.write("a\n")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mqgateway/api"
+	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -37,26 +38,21 @@ func (s *server) listTopics(x *exchange) (reply, *api.Problem) {
 
 func (s *server) getTopic(x *exchange) (reply, *api.Problem) {
 	var key string
-	faults := parseQuery(x.r.URL.RawQuery, []string{"key"}, func(name, value string) error {
-		if name != "key" {
-			return errUnknownField
-		}
-		return setText(&key, value)
-	})
-	if problem := faultsProblem(faults); problem != nil {
+	errs := x.parseParameter("key", func(value string) error { return publish.SetText(&key, value) })
+	if problem := errs.Problem(); problem != nil {
 		return reply{}, problem
 	}
 	ctx, cancel := s.lookupContext(x)
 	defer cancel()
 	view, err := s.Pool.Describe(ctx, x.topic)
 	if err != nil {
-		return reply{}, poolProblem(err)
+		return reply{}, publish.ProblemOf(err)
 	}
 	topic := s.describe(x.topic, view)
 	if key != "" {
 		partition, err := view.KeyPartition(key)
 		if err != nil {
-			return reply{}, poolProblem(err)
+			return reply{}, publish.ProblemOf(err)
 		}
 		topic.KeyPartition = &partition
 	}
@@ -72,13 +68,9 @@ func (s *server) refreshTopic(x *exchange) (reply, *api.Problem) {
 
 func (s *server) pauseTopic(x *exchange) (reply, *api.Problem) {
 	var options api.PauseOptions
-	faults := parseQuery(x.r.URL.RawQuery, []string{"for"}, func(name, value string) error {
-		if name != "for" {
-			return errUnknownField
-		}
-		return setOnce(&options.For, value, parseDuration)
-	})
-	if problem := faultsProblem(append(faults, s.validator.Pause(&options)...)); problem != nil {
+	errs := x.parseParameter("for", func(value string) error { return publish.SetOnce(&options.For, value, publish.ParseDuration) })
+	errs.Append(s.validator.Pause(&options)...)
+	if problem := errs.Problem(); problem != nil {
 		return reply{}, problem
 	}
 	length := api.DefaultPause
@@ -97,17 +89,17 @@ func (s *server) resumeTopic(x *exchange) (reply, *api.Problem) {
 	return s.changeTopic(x, s.Routes.Resume)
 }
 
-// changeTopic replies with the topic as the change left it, and whether the fleet heard.
+// changeTopic replies with the topic as the change left it, and whether the change reached the fleet.
 func (s *server) changeTopic(x *exchange, change func(context.Context, string) (*routecache.Snapshot, error)) (reply, *api.Problem) {
 	ctx, cancel := s.lookupContext(x)
 	defer cancel()
 	changed, err := change(ctx, x.topic)
 	if err != nil {
-		return reply{}, poolProblem(producerpool.RouteError(err))
+		return reply{}, publish.ProblemOf(producerpool.RouteError(err))
 	}
 	view, err := s.Pool.Describe(ctx, x.topic)
 	if err != nil {
-		return reply{}, poolProblem(err)
+		return reply{}, publish.ProblemOf(err)
 	}
 	topic := s.describe(x.topic, view)
 	topic.Shared = new(changed.Shared)
@@ -115,11 +107,7 @@ func (s *server) changeTopic(x *exchange, change func(context.Context, string) (
 }
 
 func (s *server) lookupContext(x *exchange) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(x.r.Context(), s.Pool.Settings(x.topic).SendTimeout)
-}
-
-func (x *exchange) refuseQuery() *api.Problem {
-	return faultsProblem(parseQuery(x.r.URL.RawQuery, nil, func(string, string) error { return errUnknownField }))
+	return context.WithTimeout(x.context(), s.Pool.Settings(x.topic).SendTimeout)
 }
 
 func (s *server) describe(name string, view *producerpool.TopicView) *api.Topic {

@@ -40,7 +40,7 @@ func TestTopicIsDescribed(t *testing.T) {
 	wantFault(t, g.Get(orders+"?key="), api.CodeInvalidRequest, "key", "empty")
 }
 
-func TestRefreshFetchesTheRouteAndSaysWhetherTheFleetHeard(t *testing.T) {
+func TestRefreshFetchesTheRouteAndSaysWhetherItReachedTheFleet(t *testing.T) {
 	for _, redis := range []*miniredis.Miniredis{nil, miniredis.RunT(t)} {
 		g := start(t, gatewaytest.Options{Redis: redis})
 		g.Get(orders).Topic()
@@ -81,8 +81,8 @@ func TestPauseStopsTheFleetUntilResumed(t *testing.T) {
 
 func TestPauseAlwaysExpires(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
-	for value, mend := range map[string]string{"25h": "at most 24h", "0s": "at least 1s", "-1m": "at least 1s", "forever": "unit", "10": "unit"} {
-		wantFault(t, g.Post(orders+"/pause?for="+value, ""), api.CodeInvalidRequest, "for", mend)
+	for value, hint := range map[string]string{"25h": "at most 24h", "0s": "at least 1s", "-1m": "at least 1s", "forever": "unit", "10": "unit"} {
+		wantFault(t, g.Post(orders+"/pause?for="+value, ""), api.CodeInvalidRequest, "for", hint)
 	}
 	wantFault(t, g.Post(orders+"/pause?duration=1m", ""), api.CodeInvalidRequest, "duration", `did you mean "for"?`)
 	find(t, g, g.Post(messages, "x"))

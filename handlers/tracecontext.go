@@ -5,19 +5,19 @@ import (
 	"strconv"
 	"strings"
 
+	"mqgateway/internal/publish"
+
 	"go.opentelemetry.io/otel/trace"
 )
 
-// A traceContext holds a request's W3C Trace Context headers. It is empty unless traceparent is valid,
-// because W3C discards an invalid traceparent, and a tracestate that has no valid one.
-type traceContext struct{ parent, state string }
-
-func (x *exchange) traceContext() traceContext {
+// traceContext returns the request's W3C Trace Context headers. It is empty unless traceparent is valid,
+// because W3C discards an invalid traceparent, and a tracestate without a valid one.
+func (x *exchange) traceContext() publish.Trace {
 	parent, _ := x.onlyHeader("Traceparent") // Two that differ are invalid, and give "".
 	if _, valid := parseTraceparent(parent); !valid {
-		return traceContext{}
+		return publish.Trace{}
 	}
-	return traceContext{parent, strings.Join(x.r.Header["Tracestate"], ",")}
+	return publish.Trace{Parent: parent, State: strings.Join(x.r.Header["Tracestate"], ",")}
 }
 
 // isInvalidEventTrace applies the same rule to the headers of CloudEvents' tracing extension.
@@ -30,13 +30,13 @@ func (x *exchange) isInvalidEventTrace(header string) bool {
 	return !valid
 }
 
-// asParent returns a context in which a new span continues the caller's trace, if there is one.
-func (c traceContext) asParent(ctx context.Context) context.Context {
-	caller, valid := parseTraceparent(c.parent)
+// continueTrace returns a context in which a new span is part of the caller's trace, if there is one.
+func continueTrace(ctx context.Context, c publish.Trace) context.Context {
+	caller, valid := parseTraceparent(c.Parent)
 	if !valid {
 		return ctx
 	}
-	caller.TraceState, _ = trace.ParseTraceState(c.state) // A malformed tracestate must not affect traceparent.
+	caller.TraceState, _ = trace.ParseTraceState(c.State) // A malformed tracestate must not affect traceparent.
 	return trace.ContextWithRemoteSpanContext(ctx, trace.NewSpanContext(caller))
 }
 

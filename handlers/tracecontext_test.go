@@ -101,6 +101,27 @@ func TestTracePropertiesAreTheCallersData(t *testing.T) {
 	}
 }
 
+func TestATracePropertyWinsOverItsHeaderOnEveryRoute(t *testing.T) {
+	for _, g := range []*gatewaytest.Gateway{start(t, gatewaytest.Options{}), startTraced(t)} {
+		for query, want := range map[string][2]string{
+			"&prop.traceparent=mine":                       {"mine", ""},
+			"&prop.traceparent=mine&prop.tracestate=b%3D2": {"mine", "b=2"},
+			"&prop.traceparent=" + validParent:             {validParent, "a=1"},
+		} {
+			for route, got := range onEveryRoute(t, g, query, "traceparent", validParent, "tracestate", "a=1") {
+				if [2]string{got["traceparent"], got["tracestate"]} != want {
+					t.Errorf("%s with %s stored %q, want %q", route, query, got, want)
+				}
+			}
+		}
+		for route, got := range onEveryRoute(t, g, "&prop.tracestate=b%3D2", "traceparent", validParent, "tracestate", "a=1") {
+			if !strings.Contains(got["traceparent"], callersTrace) || got["tracestate"] != "b=2" {
+				t.Errorf("%s with its own tracestate stored %q", route, got)
+			}
+		}
+	}
+}
+
 func TestCloudEventKeepsOnlyAValidTraceContext(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
 	stored := func(headers ...string) string {

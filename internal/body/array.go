@@ -2,10 +2,7 @@ package body
 
 import "bytes"
 
-const (
-	bom        = "\uFEFF"
-	errNoArray = SyntaxError("does not begin with [; send one JSON array, or use format=lines for one payload a line")
-)
+const errNoArray = SyntaxError("does not begin with [; send one JSON array, or use format=lines for one payload a line")
 
 // array follows only brackets, quotes and commas, which is enough to find elements without holding them.
 type array struct {
@@ -45,12 +42,12 @@ func (a *array) scan(window []byte) (content []byte, n int, ended bool, err erro
 
 func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
 
-func (a *array) inBOM() bool { return 0 < a.bomBytes && a.bomBytes < len(bom) }
+func (a *array) inBOM() bool { return 0 < a.bomBytes && a.bomBytes < len(BOM) }
 
 // between takes one byte outside the elements, or the first of one.
 func (a *array) between(c byte) error {
 	switch {
-	case a.place == beforeArray && a.bomBytes < len(bom) && c == bom[a.bomBytes]:
+	case a.place == beforeArray && a.bomBytes < len(BOM) && c == BOM[a.bomBytes]:
 		a.bomBytes++
 	case a.inBOM():
 		return errNoArray
@@ -68,7 +65,7 @@ func (a *array) between(c byte) error {
 	case a.place == afterElement:
 		return SyntaxError("lacks a comma before this element; put one there")
 	case c == ',' || c == ']':
-		return SyntaxError("has a comma with no element beside it; remove it")
+		return SyntaxError("has a comma with no element before or after it; remove it")
 	default:
 		a.place = inElement
 	}

@@ -1,5 +1,3 @@
-// Package body reads request bodies within bounds: gzip and zstd, lines, arrays, and JSON in place.
-// Its errors never quote a payload.
 package body
 
 import (
@@ -8,15 +6,23 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// BOM is the UTF-8 byte order mark.
-const BOM = "\uFEFF"
+// ErrDeadline means that the Parser's deadline has passed.
+var ErrDeadline = errors.New("was not parsed before the deadline")
+
+// valuesPerClockCheck makes the deadline cost almost nothing.
+const valuesPerClockCheck = 1024
 
 // A Parser reads one document. After a syntax error it reads nothing more, and End reports it.
 type Parser struct {
+	// Deadline, unless it is zero, ends the parsing with ErrDeadline.
+	Deadline time.Time
+
+	values   int
 	document []byte
 	bomBytes int
 	source   bytes.Buffer
@@ -25,11 +31,14 @@ type Parser struct {
 	scratch  []byte
 }
 
-// Reset starts on a document, past any byte order mark.
+// Reset starts on a document, after any byte order mark. Reset(nil) frees the memory of the last one.
 func (p *Parser) Reset(document []byte) {
-	p.document = bytes.TrimPrefix(document, []byte(BOM))
+	p.document = TrimBOM(document)
 	p.bomBytes, p.source, p.err = len(document)-len(p.document), *bytes.NewBuffer(p.document), nil
-	// A payload is its consumer's business. What we read ourselves is checked when it is used.
+	if cap(p.scratch) > Window {
+		p.scratch = nil
+	}
+	// A payload is passed on as it is. The values that the gateway uses are checked when they are read.
 	p.decoder.Reset(&p.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
@@ -43,6 +52,9 @@ func (p *Parser) Peek() Kind {
 
 // Value reads the next value. It is empty after a syntax error.
 func (p *Parser) Value() Value {
+	if p.values++; p.values%valuesPerClockCheck == 0 && !p.Deadline.IsZero() && time.Now().After(p.Deadline) {
+		p.err = ErrDeadline
+	}
 	if p.err != nil {
 		return nil
 	}
@@ -85,7 +97,7 @@ func (p *Parser) token() {
 	}
 }
 
-// End reports a syntax error, or anything that follows the document. The error ends a sentence about the document.
+// End reports a syntax error, or anything that follows the document. The error's text follows the words "the document".
 func (p *Parser) End() error {
 	if p.err == nil {
 		end := int(p.decoder.InputOffset())

@@ -10,14 +10,6 @@ import (
 // Window is how much is read at once. Only a longer record has to ask for memory.
 const Window = 32 << 10
 
-// ErrTooLong is for one record alone: the next call passes over the rest of it.
-var ErrTooLong = errors.New("the record is too long")
-
-// A SyntaxError means that the stream cannot be cut any further. It ends a sentence about the stream.
-type SyntaxError string
-
-func (e SyntaxError) Error() string { return string(e) }
-
 // A framing finds where records begin and end.
 type framing interface {
 	// scan consumes n bytes, of which content belongs to the record, and reports whether that has ended.
@@ -31,24 +23,25 @@ type Reader struct {
 	in       *bufio.Reader
 	framing  framing
 	limit    int
-	grow     func(bytes int) error
+	memory   Memory
 	skipping bool
 }
 
 // Lines returns a Reader of lines of up to limit bytes. Each keeps its line end.
-// Before a record takes more than Window bytes, grow is asked for them.
-func Lines(from io.Reader, limit int, grow func(bytes int) error) *Reader {
-	return &Reader{in: bufio.NewReaderSize(from, Window), framing: lines{}, limit: limit, grow: grow}
+// Before a record takes more than Window bytes, memory is asked for them.
+func Lines(from io.Reader, limit int, memory Memory) *Reader {
+	return &Reader{in: bufio.NewReaderSize(from, Window), framing: lines{}, limit: limit, memory: memory}
 }
 
 // Elements is Lines for the elements of one JSON array. It does not check that they are valid JSON.
-func Elements(from io.Reader, limit int, grow func(bytes int) error) *Reader {
-	r := Lines(from, limit, grow)
+func Elements(from io.Reader, limit int, memory Memory) *Reader {
+	r := Lines(from, limit, memory)
 	r.framing = &array{}
 	return r
 }
 
 // Next returns a record that the caller may keep, or io.EOF. A record that a failed read cut short is never returned.
+// After ErrTooLong, the next call skips the rest of that record.
 func (r *Reader) Next() ([]byte, error) {
 	var record []byte
 	for granted := 0; ; {
@@ -72,7 +65,7 @@ func (r *Reader) Next() ([]byte, error) {
 			return nil, ErrTooLong
 		case size > Window && size > granted:
 			room := min(size+size/2, r.limit)
-			if err := r.grow(room - granted); err != nil {
+			if err := r.memory.Grow(int64(room - granted)); err != nil {
 				return nil, err
 			}
 			record, granted = append(make([]byte, 0, room), record...), room

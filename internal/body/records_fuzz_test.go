@@ -62,11 +62,11 @@ func FuzzRecords(f *testing.F) {
 }
 
 // cut requires the same records whether the input comes at once or byte by byte, and memory asked for before it is used.
-func cut(t *testing.T, open func(io.Reader, int, func(int) error) *body.Reader, input string, limit int) ([]string, error) {
+func cut(t *testing.T, open func(io.Reader, int, body.Memory) *body.Reader, input string, limit int) ([]string, error) {
 	t.Helper()
 	read := func(from io.Reader) (all []string, end error) {
 		granted := 0
-		reader := open(from, limit, func(n int) error { granted += n; return nil })
+		reader := open(from, limit, counter{&granted})
 		for ; ; granted = 0 {
 			record, err := reader.Next()
 			switch {
@@ -86,4 +86,11 @@ func cut(t *testing.T, open func(io.Reader, int, func(int) error) *body.Reader, 
 		t.Fatalf("byte by byte: %.80q, %v; at once: %.80q, %v", trickled, trickledEnd, all, end)
 	}
 	return all, end
+}
+
+type counter struct{ bytes *int }
+
+func (c counter) Grow(bytes int64) error {
+	*c.bytes += int(bytes)
+	return nil
 }

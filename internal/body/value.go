@@ -13,7 +13,7 @@ import (
 // A Kind is one of JSON's types.
 type Kind byte
 
-// The kinds, beside those of numbers and booleans.
+// The kinds, except those of numbers and booleans.
 const (
 	Invalid Kind = 0
 	Null    Kind = 'n'
@@ -43,7 +43,7 @@ func (k Kind) String() string {
 
 var errNotUTF8 = errors.New("is not valid UTF-8, or has half of a surrogate pair; save it as UTF-8, or send bytes as base64")
 
-// A Value is one well-formed JSON value, as it stands in its document. Errors end a sentence about it.
+// A Value is one well-formed JSON value, as it stands in its document. The text of an error follows the name of its field.
 type Value []byte
 
 // Kind returns the value's type.
@@ -68,8 +68,15 @@ func (v Value) Is(text string) bool {
 	return err == nil && string(content) == text
 }
 
-// content is a slice of v, unless v has escapes; then it is appended to room.
-func (v Value) content(room []byte) ([]byte, error) {
+// Name returns the content of an object member's name, without a copy if it has no escapes.
+// It returns nothing for a name that is not valid text.
+func (v Value) Name() []byte {
+	content, _ := v.content(nil)
+	return content
+}
+
+// content is a slice of v, unless v has escapes; then it is appended to buffer.
+func (v Value) content(buffer []byte) ([]byte, error) {
 	if v.Kind() != String {
 		return nil, fmt.Errorf("is %v; it must be a string, or else go in the field json", v.Kind())
 	}
@@ -77,11 +84,11 @@ func (v Value) content(room []byte) ([]byte, error) {
 	if bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
 		return inner, nil
 	}
-	room, err := jsontext.AppendUnquote(room, v)
+	buffer, err := jsontext.AppendUnquote(buffer, v)
 	if err != nil {
 		return nil, errNotUTF8
 	}
-	return room, nil
+	return buffer, nil
 }
 
 // Raw returns the value as a payload, untouched.

@@ -1,0 +1,142 @@
+package handlers
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"mqgateway/api"
+	"mqgateway/internal/publish"
+)
+
+// A sendRoute is one of the routes that publish.
+type sendRoute int
+
+const (
+	singleRoute sendRoute = iota
+	batchRoute
+	streamRoute
+)
+
+const oneKeyForMany = "would make every message a repeat of the first; give each message its own idempotency_key, " +
+	"or point idempotency_key_from into the payloads"
+
+// parseInput reads the query and the headers of a request that publishes, and starts its span.
+func (s *server) parseInput(x *exchange, route sendRoute, in *publish.Input) (problem *api.Problem) {
+	in.Topic, in.Retained = x.topic, int64(len(x.r.RequestURI))
+	if x.r.URL.RawQuery != "" {
+		if problem := s.parseSendQuery(x, route, in); problem != nil {
+			return problem
+		}
+	}
+	x.queryProperties = len(in.Fields.Properties)
+	if problem := x.readIdempotencyKey(route, in); problem != nil {
+		return problem
+	}
+	switch {
+	case route == singleRoute:
+		problem = x.keepHeaders(in)
+	case x.hasEventHeaders():
+		problem = publish.Invalid("ce-specversion", "the ce- headers describe one CloudEvent; send each event to /messages")
+	case in.Options.Format != "lines":
+		problem = x.checkCharset()
+	}
+	if problem != nil {
+		return problem
+	}
+	if in.Encoding, problem = x.contentEncoding(); problem != nil {
+		return problem
+	}
+	in.Trace = x.traceContext()
+	in.Trace.Span = s.startSendSpan(x)
+	return nil
+}
+
+func (x *exchange) readIdempotencyKey(route sendRoute, in *publish.Input) *api.Problem {
+	const name = "Idempotency-Key"
+	if x.r.Header[name] == nil {
+		return nil
+	}
+	key, err := x.onlyHeader(name)
+	switch key = unquoteHeader(key); {
+	case err != nil || key == "":
+		return publish.Invalid(name, cmp.Or(err, publish.ErrEmpty).Error())
+	case route != singleRoute:
+		return publish.Invalid(name, oneKeyForMany)
+	case in.IdempotencyKeyFrom != nil || in.Fields.IdempotencyKey != "" && in.Fields.IdempotencyKey != key:
+		return publish.Invalid(name, "the query gives another idempotency key; send one of the two")
+	}
+	in.Fields.IdempotencyKey = key
+	return nil
+}
+
+// A sendQuery is the query of a request that publishes, while it is being parsed.
+type sendQuery struct {
+	*publish.Input
+	route                                sendRoute
+	keyFrom, tagFrom, idempotencyKeyFrom *source
+}
+
+func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input) *api.Problem {
+	q := sendQuery{Input: in, route: route}
+	errs := parseQuery(x.r.URL.RawQuery, q.names, q.set)
+	q.resolveSources(x, &errs)
+	s.pipeline.CheckFields(&in.Fields, publish.PropertyPrefix, &errs)
+	if in.Options != (api.SendOptions{}) {
+		errs.Append(s.validator.Send(&in.Options)...)
+	}
+	return errs.Problem()
+}
+
+func (q *sendQuery) names() []string {
+	names := slices.Concat(publish.FieldNames(), []string{
+		publish.PropertyPrefix + "NAME", "key_from", "tag_from", "idempotency_key_from", "timeout", "ack", "reply", "on_invalid",
+	})
+	if q.route == streamRoute {
+		names = append(names, "format")
+	}
+	return names
+}
+
+func (q *sendQuery) set(name, value string) error {
+	switch name {
+	case "timeout":
+		return publish.SetOnce(&q.Options.Timeout, value, publish.ParseDuration)
+	case "ack":
+		return setWord(&q.Options.Ack, value)
+	case "reply":
+		return setWord(&q.Options.Reply, value)
+	case "on_invalid":
+		return setWord(&q.Options.OnInvalid, value)
+	case "format":
+		if q.route != streamRoute {
+			return errors.New("is for /stream; leave it out, or send the request there")
+		}
+		return setWord(&q.Options.Format, value)
+	case "key_from":
+		return publish.SetOnce(&q.keyFrom, value, parseSource)
+	case "tag_from":
+		return publish.SetOnce(&q.tagFrom, value, parseSource)
+	case "idempotency_key_from":
+		return publish.SetOnce(&q.idempotencyKeyFrom, value, parseSource)
+	case "idempotency_key":
+		if q.route != singleRoute {
+			return errors.New(oneKeyForMany)
+		}
+	}
+	if property, ok := strings.CutPrefix(name, publish.PropertyPrefix); ok {
+		q.Fields.Properties = append(q.Fields.Properties, api.Property{Name: property, Value: value})
+		return nil
+	}
+	// PHP and others write a list as lookup_keys[0]= or lookup_keys[]=.
+	if rest, ok := strings.CutPrefix(name, "lookup_keys["); ok && strings.TrimLeft(rest, "0123456789") == "]" {
+		name = "lookup_keys"
+	}
+	return publish.SetField(&q.Fields, name, value)
+}
+
+// setWord takes an option word in any letter case.
+func setWord[T ~string](field *T, text string) error {
+	return publish.SetText(field, strings.ToLower(publish.Trim(text)))
+}
