@@ -12,8 +12,8 @@ import (
 // ErrDown is the result of every command while the breaker is open.
 var ErrDown = errors.New("redis is down, and is skipped until it answers again")
 
-// unguardedKey marks the contexts that pass the breaker: the monitor's, and those of commands that
-// have passed it already, under which go-redis greets the server.
+// unguardedKey marks the contexts that bypass the breaker: the monitor's, and those of commands that
+// have passed it already. go-redis uses a command's context for the handshake of a new connection.
 type unguardedKey struct{}
 
 func unguarded(ctx context.Context) context.Context {
@@ -22,8 +22,8 @@ func unguarded(ctx context.Context) context.Context {
 
 // A breaker is a hook that reports failures to health, and skips Redis while it is down.
 type breaker struct {
-	health   *health
-	patience *patience
+	health  *health
+	silence *silenceLimit
 }
 
 func (b *breaker) DialHook(next redis.DialHook) redis.DialHook { return next }
@@ -55,7 +55,7 @@ func (b *breaker) guard(ctx context.Context, blocking bool, run func(context.Con
 		return run(ctx)
 	}
 	if ctx.Value(bulkKey{}) != nil {
-		b.patience.expectLoad()
+		b.silence.expectLoad()
 	}
 	usable := b.health.current.Load().usable
 	switch {
@@ -82,7 +82,7 @@ func (b *breaker) guard(ctx context.Context, blocking bool, run func(context.Con
 	return err
 }
 
-// isOutage tells a failing Redis from an answer, and from a caller that stopped waiting.
+// isOutage reports whether Redis failed. An error reply is no outage, nor is a caller that stopped waiting.
 func isOutage(ctx context.Context, err error) bool {
 	if err == nil || IsReply(err) || errors.Is(ctx.Err(), context.Canceled) ||
 		errors.Is(err, ErrDown) || errors.Is(err, redis.ErrClosed) || errors.Is(err, net.ErrClosed) ||
@@ -100,8 +100,8 @@ func IsReply(err error) bool {
 	return ok
 }
 
-// noReplay is a hook on each node of a cluster. The cluster client follows redirections and
-// repeats commands after network errors under one setting, so this hides the kind of those errors.
+// noReplay is a hook on each node of a cluster. The cluster client has one setting for following redirections
+// and for repeating commands after network errors. This hook hides the type of those errors, so nothing is repeated.
 type noReplay struct{ cluster *redis.ClusterClient }
 
 func (noReplay) DialHook(next redis.DialHook) redis.DialHook { return next }

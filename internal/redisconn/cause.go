@@ -11,8 +11,8 @@ type cause struct {
 	advice string
 	// partial is set if some commands still work, so that stored keys and routes can be read.
 	partial bool
-	// signs are parts of Redis's errors. Before Redis 7, a script's error does not start with its code.
-	signs []string
+	// patterns are parts of Redis's errors. Before Redis 7, a script's error does not start with its code.
+	patterns []string
 }
 
 const aclAdvice = `Allow the user the keys gateway:* and the commands listed under "Protecting routes" in docs/routes.md`
@@ -21,26 +21,26 @@ var (
 	unreachable  = cause{advice: "Check that it runs at that address, and that the URL starts with rediss if it needs TLS"}
 	otherRefusal = cause{advice: "Redis's own log may say more", partial: true}
 	refusals     = []cause{
-		{signs: []string{"WRONGPASS ", "NOAUTH ", "ERR AUTH ", "ERR invalid password"},
+		{patterns: []string{"WRONGPASS ", "NOAUTH ", "ERR AUTH ", "ERR invalid password"},
 			advice: "Check the user in --redis, and the password there or in --redis-password-file"},
-		{signs: []string{"DENIED Redis"}, advice: "It is in protected mode. Give it a password"},
-		{signs: []string{"max number of clients"}, advice: "It has too many connections. Raise its maxclients"},
-		{signs: []string{"LOADING "}, advice: "It is loading its data. Wait until it has finished"},
-		{signs: []string{"BUSY "}, advice: "Another client's script blocks it. Wait, or end that script with SCRIPT KILL"},
-		{signs: []string{"MASTERDOWN "}, advice: "It is a replica that has lost its master. Point --redis at the master"},
-		{signs: []string{"CLUSTERDOWN "}, advice: "The cluster has slots without a master. Check CLUSTER INFO and CLUSTER NODES"},
-		{signs: []string{"cluster support disabled"}, advice: "It is not a Redis Cluster. Start the URL with redis://"},
-		{signs: []string{"MOVED ", "SELECT is not allowed in cluster mode"}, partial: true,
+		{patterns: []string{"DENIED Redis"}, advice: "It is in protected mode. Give it a password"},
+		{patterns: []string{"max number of clients"}, advice: "It has too many connections. Raise its maxclients"},
+		{patterns: []string{"LOADING "}, advice: "It is loading its data. Wait until it has finished"},
+		{patterns: []string{"BUSY "}, advice: "Another client's script blocks it. Wait, or end that script with SCRIPT KILL"},
+		{patterns: []string{"MASTERDOWN "}, advice: "It is a replica that has lost its master. Point --redis at the master"},
+		{patterns: []string{"CLUSTERDOWN "}, advice: "The cluster has slots without a master. Check CLUSTER INFO and CLUSTER NODES"},
+		{patterns: []string{"cluster support disabled"}, advice: "It is not a Redis Cluster. Start the URL with redis://"},
+		{patterns: []string{"MOVED ", "SELECT is not allowed in cluster mode"}, partial: true,
 			advice: "It is a node of a Redis Cluster. Start the URL with redis+cluster://"},
-		{signs: []string{"READONLY "}, partial: true, advice: "It is a read-only replica. Point --redis at the master"},
-		{signs: []string{"OOM command not allowed"}, partial: true,
+		{patterns: []string{"READONLY "}, partial: true, advice: "It is a read-only replica. Point --redis at the master"},
+		{patterns: []string{"OOM command not allowed"}, partial: true,
 			advice: "It is out of memory. Raise its maxmemory, or shorten --idempotency-window"},
-		{signs: []string{"MISCONF "}, partial: true,
+		{patterns: []string{"MISCONF "}, partial: true,
 			advice: "It cannot save to its disk, and so takes no writes. Check that disk's space and permissions"},
-		{signs: []string{"NOREPLICAS "}, partial: true,
+		{patterns: []string{"NOREPLICAS "}, partial: true,
 			advice: "It has too few replicas to take writes. Start them, or lower its min-replicas-to-write"},
-		{signs: []string{"NOPERM ", "user executing the script", "ACL failure in script"}, partial: true, advice: aclAdvice},
-		{signs: []string{"unknown command", "Unknown Redis command"}, partial: true,
+		{patterns: []string{"NOPERM ", "user executing the script", "ACL failure in script"}, partial: true, advice: aclAdvice},
+		{patterns: []string{"unknown command", "Unknown Redis command"}, partial: true,
 			advice: "It lacks a command that the gateway needs. Do not rename or disable commands, " +
 				"and start the URL with redis+sentinel:// if this is a Sentinel"},
 	}
@@ -68,7 +68,7 @@ func refusal(err error) (cause, bool) {
 	}
 	text := err.Error()
 	for _, c := range refusals {
-		if slices.ContainsFunc(c.signs, func(sign string) bool { return strings.Contains(text, sign) }) {
+		if slices.ContainsFunc(c.patterns, func(pattern string) bool { return strings.Contains(text, pattern) }) {
 			return c, true
 		}
 	}

@@ -27,7 +27,7 @@ const (
 // Config holds a Conn's settings. Target and Logger are required.
 type Config struct {
 	Target *Target
-	// Fleet names the keys on which writes are tried.
+	// Fleet is part of the keys that the probe writes.
 	Fleet string
 	// PasswordFile is read again for each new connection.
 	PasswordFile string
@@ -47,20 +47,21 @@ type Conn struct {
 // Open returns at once and connects in the background. It fails only on an unusable password file.
 func Open(config Config) (*Conn, error) {
 	logger := config.Logger.With("redis", config.Target.String())
-	credentials, err := newCredentials(config, logger)
-	if err != nil {
+	conn, silence := &Conn{health: newHealth(logger)}, new(silenceLimit)
+	var err error
+	if conn.client, err = newClient(config, logger, dialing{&conn.health.outages, silence}); err != nil {
 		return nil, err
 	}
-	// go-redis has one logger for the whole process, which otherwise writes plain text to stderr.
-	redis.SetLogger(libraryLogger{logger})
-
+	conn.client.AddHook(&breaker{conn.health, silence})
 	ctx, stop := context.WithCancel(context.Background())
-	conn := &Conn{health: newHealth(logger), stop: stop}
-	waits := new(patience)
-	conn.client = newClient(config, credentials, dialing{&conn.health.outages, waits})
-	conn.client.AddHook(&breaker{conn.health, waits})
+	conn.stop = stop
 	conn.monitor.Go(func() { conn.watch(unguarded(ctx), config.Fleet) })
 	return conn, nil
+}
+
+// Direct returns a client with no breaker in front, so that each command fails with its own cause.
+func Direct(config Config) (redis.UniversalClient, error) {
+	return newClient(config, config.Logger, dialing{new(atomic.Uint64), new(silenceLimit)})
 }
 
 // Client returns the client. While Redis is down its commands fail at once with ErrDown. A command
@@ -104,8 +105,14 @@ func (c *Conn) watch(ctx context.Context, fleet string) {
 	}
 }
 
-// newClient gives the hook to whatever dials a data server.
-func newClient(config Config, credentials func() (string, string), hook redis.Hook) redis.UniversalClient {
+// newClient adds the hook to every client that dials a data server.
+func newClient(config Config, logger *slog.Logger, hook redis.Hook) (redis.UniversalClient, error) {
+	credentials, err := newCredentials(config, logger)
+	if err != nil {
+		return nil, err
+	}
+	// go-redis has one logger for the whole process, which otherwise writes plain text to stderr.
+	redis.SetLogger(libraryLogger{logger})
 	target := config.Target
 	var tlsConfig *tls.Config
 	if target.tls {
@@ -126,7 +133,7 @@ func newClient(config Config, credentials func() (string, string), hook redis.Ho
 		DialerRetries:         1,
 		DialTimeout:           longestWait,
 		PoolTimeout:           longestWait,
-		ReadTimeout:           minSilence, // Only Sentinels get these two: see patientConn.
+		ReadTimeout:           minSilence, // Only Sentinels get these two: see dataConn.
 		WriteTimeout:          minSilence,
 		PoolSize:              poolSize,
 		ConnMaxIdleTime:       time.Minute, // before a server or a firewall drops it
@@ -144,14 +151,14 @@ func newClient(config Config, credentials func() (string, string), hook redis.Ho
 			node.AddHook(noReplay{nodes})
 			node.AddHook(hook)
 		})
-		return nodes
+		return nodes, nil
 	case sentinel:
 		client = redis.NewFailoverClient(options.Failover())
 	default:
 		client = redis.NewClient(options.Simple())
 	}
 	client.AddHook(hook)
-	return client
+	return client, nil
 }
 
 func newCredentials(config Config, logger *slog.Logger) (func() (string, string), error) {

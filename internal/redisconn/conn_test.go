@@ -89,7 +89,7 @@ func open(t *testing.T, url, passwordFile string) (*Conn, logLines) {
 	return conn, log
 }
 
-func TestRepliesAndImpatienceAreNoOutage(t *testing.T) {
+func TestRepliesAndCallersDeadlinesAreNoOutage(t *testing.T) {
 	t.Parallel()
 	conn, log := open(t, "redis://"+miniredis.RunT(t).Addr(), "")
 	log.await(t, "Redis answers")
@@ -171,7 +171,7 @@ func TestALostReplyIsNeverReplayed(t *testing.T) {
 	}
 }
 
-func TestMendingThePasswordFileNeedsNoRestart(t *testing.T) {
+func TestFixingThePasswordFileNeedsNoRestart(t *testing.T) {
 	t.Parallel()
 	store := miniredis.RunT(t)
 	store.RequireAuth("hunter2")

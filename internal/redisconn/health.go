@@ -16,10 +16,10 @@ type Problem struct {
 
 func (p *Problem) String() string { return Explain(p.Err) }
 
-// health is what is known of Redis. Any command can report a problem, and only the monitor ends it.
+// health is what is known of Redis. Any command can report a problem, and only the monitor clears it.
 type health struct {
 	logger *slog.Logger
-	// outages dates the connections, and reports tells the monitor of problems between its probes.
+	// outages lets connections from before an outage be dropped. reports counts the refusals between two probes.
 	outages, reports atomic.Uint64
 	current          atomic.Pointer[state]
 
@@ -47,11 +47,11 @@ func (s state) resumed() state {
 	return s
 }
 
-// probed takes a probe's result. After a refusal of another command, a good probe proves too
-// little: a Redis at its maxmemory takes some writes and refuses others.
+// probed records a probe's result. If another command was refused meanwhile, one good probe is not
+// enough: a Redis at its maxmemory takes some writes and refuses others.
 func (h *health) probed(err error, refusedMeanwhile bool) {
 	if err != nil {
-		h.enter(&Problem{causeOf(err), err}, true)
+		h.setProblem(&Problem{causeOf(err), err}, true)
 		return
 	}
 	h.mu.Lock()
@@ -67,15 +67,15 @@ func (h *health) probed(err error, refusedMeanwhile bool) {
 	}
 }
 
-// report takes the failure of any other command.
+// report records the failure of any other command.
 func (h *health) report(why cause, err error) {
 	if why.partial {
 		h.reports.Add(1)
 	}
-	h.enter(&Problem{why, err}, false)
+	h.setProblem(&Problem{why, err}, false)
 }
 
-func (h *health) enter(problem *Problem, fromProbe bool) {
+func (h *health) setProblem(problem *Problem, fromProbe bool) {
 	h.mu.Lock()
 	next := *h.current.Load()
 	before := next.problem
@@ -92,7 +92,7 @@ func (h *health) enter(problem *Problem, fromProbe bool) {
 	h.current.Store(&next)
 	h.mu.Unlock()
 
-	// A silence can come first, and must not hide an error that says more.
+	// Log a problem once, but log again if a silence is followed by a more specific error.
 	if before != nil && before.advice == problem.advice && (!errors.Is(before.Err, errSilent) || errors.Is(problem.Err, errSilent)) {
 		return
 	}

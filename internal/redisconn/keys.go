@@ -16,7 +16,7 @@ func IdempotencyKey(fleet, topic, id string) string {
 // ChangesKey is the stream of changed topics. The braces keep it in EpochKey's slot of a Redis Cluster.
 func ChangesKey(fleet string) string { return keyPrefix + "{" + fleet + "}:changes" }
 
-// EpochKey holds a random word, whose loss tells of a flush.
+// EpochKey holds a random value. If it is lost, Redis was flushed.
 func EpochKey(fleet string) string { return keyPrefix + "{" + fleet + "}:epoch" }
 
 // probeKey is a key that exists only inside the script that tests writes. No topic has brackets in its name.

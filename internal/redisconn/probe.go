@@ -29,7 +29,7 @@ return redis.call('DEL', key)
 `
 
 const (
-	// spreadKeys are enough for one to lie on another node, if the server is part of a cluster.
+	// If the server is a cluster node, at least one of spreadKeys keys belongs to another node.
 	spreadKeys = 16
 	// clusterKeys are enough to find a key for each master of a large cluster.
 	clusterKeys = 1024

@@ -9,11 +9,12 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Waits are counted in steps, not read from the clock. However long this process was not
-// scheduled, that is one step, and the next step looks at the socket again.
+// Waits are counted in steps, not read from the clock. If this process is not scheduled for a
+// second, that counts as one step, so its own delay is not taken for a failure of Redis.
 const (
 	step = 25 * time.Millisecond
 	// A connection has failed when Redis has sent nothing for minSilence. A fleet's load makes Redis
@@ -22,7 +23,7 @@ const (
 	bulkSilence = 1500 * time.Millisecond
 	maxSilence  = 3 * time.Second
 	slowReply   = 100 * time.Millisecond
-	loadMemory  = 5 * time.Second
+	halfLife    = 5 * time.Second
 	dialWait    = time.Second
 	// longestWait bounds a wait that makes progress: for a reply, or for a free connection.
 	longestWait = 10 * time.Second
@@ -33,64 +34,69 @@ var errSilent = errors.New("no answer")
 type bulkKey struct{}
 
 // Bulk marks the context of commands that are part of a large job. Other sidecars may have begun
-// such a job too, so Redis gets more time before any reply has been slow.
+// such a job too, so Redis gets more time at once, without waiting for a slow reply.
 func Bulk(ctx context.Context) context.Context { return context.WithValue(ctx, bulkKey{}, true) }
 
-// patience decides how long a silence is a failure. All connections share it.
-type patience struct {
+// A silenceLimit says how long Redis may send nothing before that is a failure. All connections share it.
+type silenceLimit struct {
 	mu sync.Mutex
-	// extra is added to minSilence. It is halved for each loadMemory without a sign of load.
+	// extra is added to minSilence. It is halved for each halfLife without a sign of load.
 	extra  time.Duration
 	raised time.Time
 }
 
-func (p *patience) limit() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return minSilence + p.left()
+func (l *silenceLimit) current() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return minSilence + l.currentExtra()
 }
 
-func (p *patience) left() time.Duration { return p.extra >> (time.Since(p.raised) / loadMemory) }
+func (l *silenceLimit) currentExtra() time.Duration {
+	return l.extra >> (time.Since(l.raised) / halfLife)
+}
 
-func (p *patience) answeredAfter(silence time.Duration) {
+func (l *silenceLimit) answeredAfter(silence time.Duration) {
 	if silence <= slowReply {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.extra, p.raised = min(p.left()+4*(silence-slowReply), maxSilence-minSilence), time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.extra, l.raised = min(l.currentExtra()+4*(silence-slowReply), maxSilence-minSilence), time.Now()
 }
 
-func (p *patience) expectLoad() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.left() <= bulkSilence-minSilence {
-		p.extra, p.raised = bulkSilence-minSilence, time.Now()
+func (l *silenceLimit) expectLoad() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.currentExtra() <= bulkSilence-minSilence {
+		l.extra, l.raised = bulkSilence-minSilence, time.Now()
 	}
 }
 
-// A patientConn replaces go-redis's deadlines, which cover a whole pipeline and run on while this
-// process is busy, with a limit on silence. Only a blocking read keeps its deadline.
-type patientConn struct {
+// A dataConn is a connection to a data server. It replaces go-redis's deadlines with a limit on silence,
+// because those cover a whole pipeline and keep running while this process is busy. Only a blocking read keeps its deadline.
+type dataConn struct {
 	net.Conn
-	patience *patience
-	blocking bool
+	limit *silenceLimit
+	// outages counts Redis's outages. A connection from before the last one is not used again.
+	outages       *atomic.Uint64
+	outagesAtDial uint64
+	blocking      bool
 	// waited is the sum of the silences since the last request.
 	waited time.Duration
-	// silent is kept, because go-redis reads again after an error.
+	// silent is the error after a silence. It is kept because go-redis reads again after an error.
 	silent error
 }
 
-func (c *patientConn) SetWriteDeadline(time.Time) error { return nil }
+func (c *dataConn) SetWriteDeadline(time.Time) error { return nil }
 
-func (c *patientConn) SetReadDeadline(deadline time.Time) error {
+func (c *dataConn) SetReadDeadline(deadline time.Time) error {
 	if c.blocking {
 		return c.Conn.SetReadDeadline(deadline)
 	}
 	return nil
 }
 
-func (c *patientConn) Write(request []byte) (int, error) {
+func (c *dataConn) Write(request []byte) (int, error) {
 	_, command, _ := bytes.Cut(request, []byte("\r\n"))
 	c.blocking, c.waited = bytes.HasPrefix(command, []byte("$5\r\nxread\r\n")), 0
 	// One deadline, as TLS cannot go on after a write has timed out. A write seldom waits at all.
@@ -100,7 +106,7 @@ func (c *patientConn) Write(request []byte) (int, error) {
 	return c.Conn.Write(request)
 }
 
-func (c *patientConn) Read(reply []byte) (int, error) {
+func (c *dataConn) Read(reply []byte) (int, error) {
 	if c.blocking {
 		return c.Conn.Read(reply)
 	}
@@ -110,24 +116,22 @@ func (c *patientConn) Read(reply []byte) (int, error) {
 		}
 		n, err := c.Conn.Read(reply)
 		if n > 0 {
-			c.patience.answeredAfter(silence)
+			c.limit.answeredAfter(silence)
+			return n, nil // An error that came with the bytes comes again on the next read.
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return n, err
-		}
-		if n > 0 {
-			return n, nil
+			return 0, err
 		}
 		silence, c.waited = silence+step, c.waited+step
-		if silence >= c.patience.limit() || c.waited >= longestWait {
+		if silence >= c.limit.current() || c.waited >= longestWait {
 			c.silent = fmt.Errorf("%w from %v after %v", errSilent, c.RemoteAddr(), c.waited)
 		}
 	}
 	return 0, c.silent
 }
 
-// dialPatiently gives dial a context that ends after dialWait, counted in steps.
-func dialPatiently(ctx context.Context, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
+// dialInSteps gives dial a context that ends after dialWait, counted in steps.
+func dialInSteps(ctx context.Context, dial func(context.Context) (net.Conn, error)) (net.Conn, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	counted := make(chan struct{})
 	go func() {
@@ -137,7 +141,7 @@ func dialPatiently(ctx context.Context, dial func(context.Context) (net.Conn, er
 			case <-ctx.Done():
 				return
 			case <-time.After(step):
-				runtime.Gosched() // A timer jumps the queue in which the dial may be waiting.
+				runtime.Gosched() // Let the dial run first: the scheduler prefers a goroutine that a timer woke.
 			}
 		}
 		cancel(errSilent)

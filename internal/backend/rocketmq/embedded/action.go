@@ -1,12 +1,14 @@
 package embedded
 
 import (
+	"context"
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/wait"
 )
 
-// Hook decides what becomes of a request. Hooks of one server run one at a time, on the goroutine
+// Hook decides what happens to a request. Hooks of one server run one at a time, on the goroutine
 // that reads the connection, so a hook must not wait: it returns a delayed Action instead.
 // It may call any method of the cluster or its servers but Stop, Crash and Close.
 type Hook func(*Request) Action
@@ -77,7 +79,7 @@ func StoreThenSilence() Action { return Action{ending: noReply} }
 // StoreThenHangUp carries the request out and closes the connection.
 func StoreThenHangUp() Action { return Action{ending: hangUp} }
 
-// After puts the whole action off for d. Later requests overtake it, and it still takes place if
+// After delays the whole action by d. Later requests overtake it, and it still takes place if
 // the client has hung up.
 func (a Action) After(d time.Duration) Action {
 	a.before.duration = d
@@ -90,7 +92,7 @@ func (a Action) When(release <-chan struct{}) Action {
 	return a
 }
 
-// ReplyAfter carries the request out at once and holds only the reply back, for d.
+// ReplyAfter carries the request out at once and delays only the reply, by d.
 func (a Action) ReplyAfter(d time.Duration) Action {
 	a.between.duration = d
 	return a
@@ -117,23 +119,16 @@ func Times(n int, a Action) Hook {
 	}
 }
 
-// wait reports whether the pause ran its course before stopped was closed.
-func (p pause) wait(stopped <-chan struct{}) bool {
-	if p.duration > 0 {
-		timer := time.NewTimer(p.duration)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-		case <-stopped:
-			return false
-		}
+// wait reports whether the pause ended before ctx did.
+func (p pause) wait(ctx context.Context) bool {
+	if p.duration > 0 && wait.For(ctx, p.duration) != nil {
+		return false
 	}
 	if p.until != nil {
 		select {
 		case <-p.until:
-		case <-stopped:
-			return false
+		case <-ctx.Done():
 		}
 	}
-	return true
+	return ctx.Err() == nil
 }

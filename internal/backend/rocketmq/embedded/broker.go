@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ const (
 	templatePerm   = wire.PermRead | wire.PermWrite | wire.PermInherit
 )
 
-// TopicConfig is a topic's shape on one broker.
+// TopicConfig is a topic's settings on one broker.
 type TopicConfig struct {
 	ReadQueues, WriteQueues int
 	// Perm is made of wire.PermRead, wire.PermWrite and wire.PermInherit.
@@ -37,8 +36,8 @@ type Broker struct {
 	// Guarded by Cluster.mu.
 	topics     map[string]*topic
 	maxTopics  int
-	listed     bool   // it belongs in routes
-	advertised string // in place of its own address
+	listed     bool   // it should appear in routes
+	advertised string // if set, routes name this address instead of its own
 	diskFull   bool
 	logEnd     int64
 	delayed    int64 // the next offset in the internal topic of delayed messages
@@ -46,7 +45,7 @@ type Broker struct {
 
 func newBroker(c *Cluster, name string) *Broker {
 	b := &Broker{name: name, topics: map[string]*topic{}}
-	b.init(c, b)
+	b.init(c, b.handle, func(up bool) { b.reregister(func() { b.listed = up }) })
 	if !c.config.NoAutoCreate {
 		b.putTopic(wire.TemplateTopic, TopicConfig{ReadQueues: templateQueues, WriteQueues: templateQueues, Perm: templatePerm})
 	}
@@ -68,7 +67,7 @@ func (b *Broker) SetTopic(name string, config TopicConfig) {
 	b.putTopic(name, config)
 }
 
-// Topic returns a topic's shape, and whether this broker has it.
+// Topic returns a topic's settings, and whether this broker has it.
 func (b *Broker) Topic(name string) (TopicConfig, bool) {
 	b.cluster.mu.Lock()
 	defer b.cluster.mu.Unlock()
@@ -84,7 +83,7 @@ func (b *Broker) DeleteTopic(name string) {
 	defer b.cluster.mu.Unlock()
 	b.dropTopic(name)
 	for _, n := range b.cluster.nameServers {
-		if entry := n.listening(b); entry != nil {
+		if entry := n.entryToUpdate(b); entry != nil {
 			delete(entry.topics, name)
 		}
 	}
@@ -102,16 +101,13 @@ func (b *Broker) FillDisk(full bool) {
 	b.diskFull = full
 }
 
-// Reorder holds every other send back for a moment, so that a pipelined successor overtakes it.
+// Reorder delays every second send for a moment, so that a pipelined successor overtakes it.
 // A real broker does that now and then.
 func (b *Broker) Reorder(on bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.reorder = on
 }
-
-func (b *Broker) started()  { b.reregister(func() { b.listed = true }) }
-func (b *Broker) stopping() { b.reregister(func() { b.listed = false }) }
 
 func (b *Broker) reregister(change func()) {
 	b.cluster.mu.Lock()
@@ -122,8 +118,6 @@ func (b *Broker) reregister(change func()) {
 	}
 }
 
-func (b *Broker) advertisedAddress() string { return cmp.Or(b.advertised, b.Address()) }
-
 func (b *Broker) putTopic(name string, config TopicConfig) *topic {
 	t := b.topics[name]
 	if t == nil {
@@ -133,7 +127,7 @@ func (b *Broker) putTopic(name string, config TopicConfig) *topic {
 	}
 	t.config = config
 	for _, n := range b.cluster.nameServers {
-		if entry := n.listening(b); entry != nil {
+		if entry := n.entryToUpdate(b); entry != nil {
 			entry.topics[t.name] = config
 		}
 	}
@@ -151,14 +145,14 @@ func (b *Broker) dropTopic(name string) {
 func (b *Broker) advance(r *record) int64 {
 	const fixedRecordBytes = 91
 	position := b.logEnd
-	b.logEnd += int64(fixedRecordBytes + len(r.body) + len(r.topic.name) + len(r.properties))
+	b.logEnd += int64(fixedRecordBytes + len(r.Body) + len(r.Topic) + len(r.Properties))
 	return position
 }
 
 func (b *Broker) handle(r *Request) *wire.Frame {
 	if r.isSend() {
 		reply, stored := b.send(r)
-		b.cluster.announce(stored)
+		b.cluster.reportStored(stored)
 		return reply
 	}
 	b.cluster.mu.Lock()

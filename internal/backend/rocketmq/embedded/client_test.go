@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	topic    = "orders"
-	patience = time.Minute
+	topic       = "orders"
+	callTimeout = time.Minute
 	// noAnswer stands for a reply code where the call failed.
 	noAnswer = -1
 )
@@ -69,7 +69,7 @@ func delayed(body string, delay time.Duration) *wire.Frame {
 
 func (c *client) expect(request *wire.Frame, code int) *wire.Frame {
 	c.Helper()
-	ctx, cancel := context.WithTimeout(c.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.Context(), callTimeout)
 	defer cancel()
 	reply, err := c.conn.Call(ctx, request)
 	if err != nil {

@@ -1,8 +1,8 @@
 // Package embedded runs RocketMQ NameServers and brokers inside this process, on the real wire
-// protocol and in bounded memory. It backs "gateway dev", and lets tests bring about faults.
+// protocol and in bounded memory. It backs "gateway dev", and lets tests cause faults.
 //
-// Package conformance holds it to the real servers: add a case there before adding behaviour here.
-// What it does not implement, it refuses.
+// Package conformance compares it with the real servers: add a case there before adding behaviour here.
+// It refuses the requests that it does not implement.
 package embedded
 
 import (
@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -46,12 +47,12 @@ type Config struct {
 	Version int
 	// NoAutoCreate leaves the brokers without the template topic.
 	NoAutoCreate bool
-	// Settings are laid over the brokers' stock ones, under RocketMQ's names. The brokers tell them all, and
+	// Settings override the brokers' defaults, under RocketMQ's names. The brokers report them all, and
 	// obey those of the delay levels, the longest timer, the index and enableSlaveActingMaster.
 	Settings map[string]string
 	// Proxy adds a Proxy in front of the cluster.
 	Proxy bool
-	// MaxBytes bounds the messages of all brokers together; the oldest give way. Default 64 MiB.
+	// MaxBytes bounds the messages of all brokers together; the oldest are dropped. Default 64 MiB.
 	MaxBytes int64
 	// MaxTopics bounds the topics that clients can make on each broker. Default 10,000.
 	MaxTopics int
@@ -59,7 +60,7 @@ type Config struct {
 	NameServerAddress string
 	// Network defaults to TCP.
 	Network Network
-	// OnStore hears of each message as it enters its queue, before the sender is answered.
+	// OnStore is called for each message as it enters its queue, before the sender is answered.
 	// Calls may be concurrent.
 	OnStore func(Stored)
 }
@@ -102,9 +103,9 @@ func (s Stored) ID() string { return s.Properties[wire.PropertyID] }
 
 func (r *record) stored() Stored {
 	return Stored{
-		Topic: r.topic.name, Broker: r.broker.name, Queue: r.queue, Offset: r.offset,
-		Body: r.body, Properties: wire.ParseProperties(r.properties),
-		Flag: r.flag, SysFlag: int(r.sysFlag), BornAt: r.bornAt, StoredAt: r.storedAt,
+		Topic: r.Topic, Broker: r.broker.name, Queue: r.Queue, Offset: r.QueueOffset,
+		Body: r.Body, Properties: wire.ParseProperties(r.Properties),
+		Flag: r.Flag, SysFlag: r.SysFlag, BornAt: time.UnixMilli(r.BornAt), StoredAt: r.storedAt,
 	}
 }
 
@@ -116,9 +117,10 @@ type Cluster struct {
 	nameServers []*NameServer
 	brokers     []*Broker
 	rescheduled chan struct{}
-	closed      chan struct{}
-	closeOnce   sync.Once
 	scheduler   sync.WaitGroup
+	// ctx ends at Close.
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	mu     sync.Mutex // also guards every broker's topics and every NameServer's routes
 	store  store
@@ -127,11 +129,9 @@ type Cluster struct {
 
 // Start returns a cluster whose brokers are all registered.
 func Start(config Config) (*Cluster, error) {
-	if err := config.complete(); err != nil {
-		return nil, fmt.Errorf("embedded cluster: %w", err)
-	}
-	settings, err := newSettings(config)
-	if err != nil {
+	configErr := config.complete()
+	settings, settingsErr := newSettings(config)
+	if err := cmp.Or(configErr, settingsErr); err != nil {
 		return nil, fmt.Errorf("embedded cluster: %w", err)
 	}
 	c := &Cluster{
@@ -139,8 +139,8 @@ func Start(config Config) (*Cluster, error) {
 		settings:    settings,
 		store:       store{maxBytes: config.MaxBytes},
 		rescheduled: make(chan struct{}, 1),
-		closed:      make(chan struct{}),
 	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for range config.NameServers {
 		c.nameServers = append(c.nameServers, newNameServer(c))
 	}
@@ -150,7 +150,7 @@ func Start(config Config) (*Cluster, error) {
 	}
 	if config.Proxy {
 		c.proxy = new(Proxy)
-		c.proxy.init(c, c.proxy)
+		c.proxy.init(c, c.proxy.handle, func(bool) {})
 	}
 	for _, s := range c.servers() {
 		if err := s.Start(); err != nil {
@@ -188,7 +188,7 @@ func ForTest(t TB, config Config) *Cluster {
 
 // Close stops every server and waits for all goroutines. Messages can still be read afterwards.
 func (c *Cluster) Close() {
-	c.closeOnce.Do(func() { close(c.closed) })
+	c.cancel()
 	for _, s := range c.servers() {
 		s.Stop()
 	}
@@ -213,7 +213,7 @@ func (c *Cluster) servers() []*Server {
 func (c *Cluster) Proxy() *Proxy { return c.proxy }
 
 // NameServers returns the NameServers in the order of NameServerAddresses.
-func (c *Cluster) NameServers() []*NameServer { return append([]*NameServer(nil), c.nameServers...) }
+func (c *Cluster) NameServers() []*NameServer { return slices.Clone(c.nameServers) }
 
 // NameServerAddresses returns what a client needs to find the cluster.
 func (c *Cluster) NameServerAddresses() []string {
@@ -225,7 +225,7 @@ func (c *Cluster) NameServerAddresses() []string {
 }
 
 // Brokers returns the brokers, sorted by name.
-func (c *Cluster) Brokers() []*Broker { return append([]*Broker(nil), c.brokers...) }
+func (c *Cluster) Brokers() []*Broker { return slices.Clone(c.brokers) }
 
 // Broker returns the broker of that name, or nil.
 func (c *Cluster) Broker(name string) *Broker {
@@ -260,15 +260,16 @@ func (c *Cluster) Messages(topic string) []Stored {
 	defer c.mu.Unlock()
 	var messages []Stored
 	for _, r := range c.store.log {
-		if r.topic.name == topic {
+		if r.Topic == topic {
 			messages = append(messages, r.stored())
 		}
 	}
 	return messages
 }
 
-// Damage describes the first request that a real broker would have acknowledged and then lost
-// messages over, such as a batch entry with oversized properties. It is nil if there was none.
+// Damage describes the first request that a real broker would have acknowledged, but that
+// would have made it lose messages, such as a batch entry with oversized properties.
+// It is nil if there was none.
 func (c *Cluster) Damage() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -277,8 +278,8 @@ func (c *Cluster) Damage() error {
 
 func (c *Cluster) is5x() bool { return c.config.Version >= wire.Version500 }
 
-// announce must be called without the lock, since OnStore may look at the cluster.
-func (c *Cluster) announce(records []*record) {
+// reportStored must be called without the lock, since OnStore may look at the cluster.
+func (c *Cluster) reportStored(records []*record) {
 	if c.config.OnStore == nil {
 		return
 	}
@@ -292,7 +293,7 @@ func (c *Cluster) deliverDelayed() {
 		c.mu.Lock()
 		released, next := c.store.release(time.Now())
 		c.mu.Unlock()
-		c.announce(released)
+		c.reportStored(released)
 
 		var due <-chan time.Time
 		if !next.IsZero() {
@@ -301,7 +302,7 @@ func (c *Cluster) deliverDelayed() {
 		select {
 		case <-due:
 		case <-c.rescheduled:
-		case <-c.closed:
+		case <-c.ctx.Done():
 			return
 		}
 	}

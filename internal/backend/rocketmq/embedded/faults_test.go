@@ -20,14 +20,14 @@ func TestActions(t *testing.T) {
 		"Pass":             {action: embedded.Pass(), stored: true},
 		"Reply":            {action: embedded.Reply(wire.ReplySystemBusy, "busy"), code: wire.ReplySystemBusy},
 		"ReplyRaw":         {action: embedded.ReplyRaw("HTTP/1.1 400 Bad Request\r\n"), code: noAnswer, hungUp: true},
-		"Silence":          {action: embedded.Silence(), code: noAnswer, took: patience},
+		"Silence":          {action: embedded.Silence(), code: noAnswer, took: callTimeout},
 		"HangUp":           {action: embedded.HangUp(), code: noAnswer, hungUp: true},
 		"StoreThenReply":   {action: embedded.StoreThenReply(wire.ReplyFlushDiskTimeout, ""), code: wire.ReplyFlushDiskTimeout, stored: true},
-		"StoreThenSilence": {action: embedded.StoreThenSilence(), code: noAnswer, took: patience, stored: true},
+		"StoreThenSilence": {action: embedded.StoreThenSilence(), code: noAnswer, took: callTimeout, stored: true},
 		"StoreThenHangUp":  {action: embedded.StoreThenHangUp(), code: noAnswer, stored: true, hungUp: true},
 		"After":            {action: embedded.Pass().After(time.Second), took: time.Second, stored: true},
-		"After, too late":  {action: embedded.Pass().After(2 * patience), code: noAnswer, took: patience},
-		"ReplyAfter":       {action: embedded.Pass().ReplyAfter(2 * patience), code: noAnswer, took: patience, stored: true},
+		"After, too late":  {action: embedded.Pass().After(2 * callTimeout), code: noAnswer, took: callTimeout},
+		"ReplyAfter":       {action: embedded.Pass().ReplyAfter(2 * callTimeout), code: noAnswer, took: callTimeout, stored: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFakeTime(t, embedded.Config{}, func(c *client) {

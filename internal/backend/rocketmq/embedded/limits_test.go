@@ -16,7 +16,7 @@ const roomForThree = 35_000
 
 func tenKB(letter string) string { return strings.Repeat(letter, 10_000) }
 
-func TestOldestMessagesGiveWayAndOffsetsGoOn(t *testing.T) {
+func TestOldestMessagesAreDroppedAndOffsetsContinue(t *testing.T) {
 	inFakeTime(t, embedded.Config{MaxBytes: roomForThree}, func(c *client) {
 		for _, letter := range []string{"a", "b", "c", "d", "e"} {
 			c.expect(message(topic, tenKB(letter)), wire.ReplySuccess)
@@ -60,6 +60,16 @@ func TestDelayedMessagesAreRefusedRatherThanDropped(t *testing.T) {
 	})
 }
 
+func TestDelayedMessagesArriveByDueTimeAndThenInOrder(t *testing.T) {
+	inFakeTime(t, embedded.Config{}, func(c *client) {
+		for _, body := range []string{"3", "1", "22", "2", "11"} {
+			c.expect(delayed(body, time.Duration(body[0]-'0')*time.Second), wire.ReplySuccess)
+		}
+		time.Sleep(time.Minute)
+		c.expectStored("1", "11", "22", "2", "3")
+	})
+}
+
 func TestTopicsAreBounded(t *testing.T) {
 	inFakeTime(t, embedded.Config{MaxTopics: 2}, func(c *client) {
 		c.expect(message("second", "x"), wire.ReplySuccess)
@@ -79,17 +89,17 @@ func TestDamageReportsBatchesThatBreakARealBroker(t *testing.T) {
 	withProperties := func(dst []byte, size int) []byte {
 		return wire.AppendEntry(dst, wire.Entry{Body: []byte("x"), Properties: wire.AppendProperty(nil, "p", strings.Repeat("v", size-3))})
 	}
-	sound := withProperties(nil, 32000)
+	valid := withProperties(nil, 32000)
 	for cause, body := range map[string][]byte{
 		"bytes of properties": withProperties(withProperties(nil, 10), wire.MaxStoredPropertyBytes), // too many with the broker's own
-		"a malformed batch":   sound[:100],
+		"a malformed batch":   valid[:100],
 		"0 entries":           nil,
 	} {
 		t.Run(cause, func(t *testing.T) {
 			inFakeTime(t, embedded.Config{Version: wire.Version497}, func(c *client) {
-				c.expect(batch(sound), wire.ReplySuccess)
+				c.expect(batch(valid), wire.ReplySuccess)
 				if err := c.cluster.Damage(); err != nil {
-					c.Errorf("a sound batch did damage: %v", err)
+					c.Errorf("a valid batch did damage: %v", err)
 				}
 				c.expect(batch(body), wire.ReplySystemError)
 				if err := c.cluster.Damage(); !strings.Contains(fmt.Sprint(err), cause) {

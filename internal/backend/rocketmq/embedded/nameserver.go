@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -15,7 +16,7 @@ type NameServer struct {
 	// Guarded by Cluster.mu.
 	registered map[string]*registration // by broker name
 	forgotten  map[string]bool          // brokers whose registrations do not arrive
-	lagging    bool                     // no registration arrives, and nobody is dropped
+	lagging    bool                     // no registration arrives, and no broker is dropped
 }
 
 type registration struct {
@@ -25,12 +26,12 @@ type registration struct {
 
 func newNameServer(c *Cluster) *NameServer {
 	n := &NameServer{registered: map[string]*registration{}, forgotten: map[string]bool{}}
-	n.init(c, n)
+	n.init(c, n.handle, n.registerAll)
 	return n
 }
 
-// Forget drops the named brokers, or all if none is named, as a NameServer has just after a
-// restart. It lasts until Remember, across Stop and Start.
+// Forget drops the named brokers, or all if none is named, as a restart of a real NameServer
+// does. It lasts until Remember, across Stop and Start.
 func (n *NameServer) Forget(brokers ...string) {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
@@ -56,7 +57,7 @@ func (n *NameServer) Lag() {
 	n.lagging = true
 }
 
-// Remember has the named brokers, or all if none is named, register afresh.
+// Remember registers the named brokers again, or all if none is named.
 func (n *NameServer) Remember(brokers ...string) {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
@@ -69,15 +70,15 @@ func (n *NameServer) Remember(brokers ...string) {
 	}
 }
 
-func (n *NameServer) started() {
+func (n *NameServer) registerAll(up bool) {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
 	for _, b := range n.cluster.brokers {
-		n.register(b)
+		if up {
+			n.register(b)
+		}
 	}
 }
-
-func (n *NameServer) stopping() {}
 
 // register replaces all that is known of b.
 func (n *NameServer) register(b *Broker) {
@@ -92,11 +93,11 @@ func (n *NameServer) register(b *Broker) {
 	for name, t := range b.topics {
 		topics[name] = t.config
 	}
-	n.registered[b.name] = &registration{address: b.advertisedAddress(), topics: topics}
+	n.registered[b.name] = &registration{address: cmp.Or(b.advertised, b.Address()), topics: topics}
 }
 
-// listening returns b's entry, or nil if news from b does not arrive.
-func (n *NameServer) listening(b *Broker) *registration {
+// entryToUpdate returns b's entry, or nil if changes on b do not reach this NameServer.
+func (n *NameServer) entryToUpdate(b *Broker) *registration {
 	if n.lagging {
 		return nil
 	}

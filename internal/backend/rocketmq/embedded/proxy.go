@@ -8,14 +8,11 @@ import (
 )
 
 // Proxy is the remoting port of a 5.x Proxy in cluster mode. Unlike a real one, it caches neither
-// routes nor types. What it passes on skips the broker's hooks.
+// routes nor types. Requests that it forwards skip the broker's hooks.
 type Proxy struct {
 	Server
 	lastOpaque atomic.Int32
 }
-
-func (*Proxy) started()  {}
-func (*Proxy) stopping() {}
 
 func (p *Proxy) handle(r *Request) *wire.Frame {
 	var reply *wire.Frame
@@ -24,10 +21,10 @@ func (p *Proxy) handle(r *Request) *wire.Frame {
 		reply = p.route(r)
 	case r.isSend():
 		if reply = p.checkType(r); reply == nil {
-			reply = p.passOn(r, r.Fields.Get(wire.SendBroker))
+			reply = p.forward(r, r.Fields.Get(wire.SendBroker))
 		}
 	case r.Code == wire.RequestPull, r.Code == wire.RequestMinOffset, r.Code == wire.RequestMaxOffset:
-		reply = p.passOn(r, r.Fields.Get(wire.FieldBroker))
+		reply = p.forward(r, r.Fields.Get(wire.FieldBroker))
 	default:
 		return unsupported(r)
 	}
@@ -66,7 +63,7 @@ func (p *Proxy) checkType(r *Request) *wire.Frame {
 	return refusal(wire.ReplyMessageIllegal, "TopicMessageType validate failed, the expected type is %s, but actual type is %s", expected, actual)
 }
 
-func (p *Proxy) passOn(r *Request, name string) *wire.Frame {
+func (p *Proxy) forward(r *Request, name string) *wire.Frame {
 	if name == "" {
 		return refusal(wire.ReplyNoBrokerName, "Request doesn't have field bname")
 	}
@@ -74,6 +71,6 @@ func (p *Proxy) passOn(r *Request, name string) *wire.Frame {
 	if b := p.cluster.Broker(name); b != nil && b.running() {
 		return b.handle(r)
 	}
-	r.Opaque = opaque // A real Proxy forgets to put the caller's back.
+	r.Opaque = opaque // A real Proxy does not restore the caller's opaque here either.
 	return refusal(wire.ReplyTopicNotExist, "No topic route info in name server for the topic: %s", name)
 }

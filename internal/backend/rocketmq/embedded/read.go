@@ -15,15 +15,6 @@ const (
 	uniqueKeyQueryMessages  = 32
 )
 
-func (r *record) appendTo(dst []byte) []byte {
-	return wire.AppendRecord(dst, &wire.Record{
-		Topic: r.topic.name, Queue: r.queue, QueueOffset: r.offset, LogOffset: r.position,
-		Flag: r.flag, SysFlag: int(r.sysFlag),
-		BornAt: r.bornAt.UnixMilli(), StoredAt: r.storedAt.UnixMilli(), BornHost: r.bornHost, StoreHost: r.storeHost,
-		Body: r.body, Properties: r.properties,
-	})
-}
-
 // offset answers 0 for a topic or queue that does not exist.
 func (b *Broker) offset(r *Request) *wire.Frame {
 	q := b.topics[r.Topic()].queue(r.int("queueId"))
@@ -62,7 +53,7 @@ func (b *Broker) pull(r *Request) *wire.Frame {
 		reply.Code, offset = wire.ReplyPullOffsetMoved, q.next()
 	default:
 		for i, message := range q.records[offset-q.first:] {
-			grown := message.appendTo(reply.Body)
+			grown := wire.AppendRecord(reply.Body, &message.Record)
 			if i > 0 && (i >= min(limit, maxPullMessages) || len(grown) > maxPullBytes) {
 				break
 			}
@@ -90,7 +81,7 @@ func (b *Broker) query(r *Request) *wire.Frame {
 	byID, byKey := b.indexes(r)
 	var found []*record
 	for _, message := range slices.Backward(b.cluster.store.log) {
-		if at := message.storedAt.UnixMilli(); len(found) < limit && message.topic == t && at >= begin && at <= end && message.hasKey(key, byID, byKey) {
+		if at := message.StoredAt; len(found) < limit && message.topic == t && at >= begin && at <= end && message.hasKey(key, byID, byKey) {
 			found = append(found, message)
 		}
 	}
@@ -99,7 +90,7 @@ func (b *Broker) query(r *Request) *wire.Frame {
 	}
 	reply := success()
 	for _, message := range slices.Backward(found) {
-		reply.Body = message.appendTo(reply.Body)
+		reply.Body = wire.AppendRecord(reply.Body, &message.Record)
 	}
 	return reply
 }
@@ -118,9 +109,9 @@ func (b *Broker) indexes(r *Request) (byID, byKey bool) {
 }
 
 func (r *record) hasKey(key string, byID, byKey bool) bool {
-	if key == "" || !strings.Contains(r.properties, key) {
+	if key == "" || !strings.Contains(r.Properties, key) {
 		return false
 	}
-	properties := wire.ParseProperties(r.properties)
+	properties := wire.ParseProperties(r.Properties)
 	return byID && properties[wire.PropertyID] == key || byKey && slices.Contains(strings.Split(properties[wire.PropertyKeys], " "), key)
 }

@@ -7,7 +7,6 @@ import (
 	mathrand "math/rand/v2"
 	"strconv"
 	"strings"
-	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
 )
@@ -25,15 +24,10 @@ func illegalMessage() *wire.Frame {
 
 // send returns the reply, and the records that entered a queue.
 func (b *Broker) send(r *Request) (*wire.Frame, []*record) {
-	shared := record{
-		broker:    b,
-		queue:     r.int(wire.SendQueue),
-		flag:      int32(r.int(wire.SendFlag)),
-		sysFlag:   int32(r.int(wire.SendSysFlag)),
-		bornAt:    time.UnixMilli(r.int64(wire.SendBornAt)),
-		bornHost:  r.from,
-		storeHost: r.to,
-	}
+	shared := record{broker: b, Record: wire.Record{
+		Queue: r.int(wire.SendQueue), Flag: int32(r.int(wire.SendFlag)), SysFlag: r.int(wire.SendSysFlag),
+		BornAt: r.int64(wire.SendBornAt), BornHost: r.from, StoreHost: r.to,
+	}}
 	wantedQueues := r.int(wire.SendTemplateQueues)
 	if r.badField != nil {
 		return r.refuseBadField(), nil
@@ -42,7 +36,7 @@ func (b *Broker) send(r *Request) (*wire.Frame, []*record) {
 		return refusal(wire.ReplySystemError, "java.lang.NullPointerException: the body is null"), nil
 	}
 	properties := wire.ParseProperties(r.Fields.Get(wire.SendProperties))
-	if shared.sysFlag&sysFlagTransaction != 0 && !r.IsBatch() || properties["TRAN_MSG"] != "" {
+	if shared.SysFlag&sysFlagTransaction != 0 && !r.IsBatch() || properties["TRAN_MSG"] != "" {
 		return unimplemented("transactions"), nil
 	}
 	properties["CLUSTER"] = Name
@@ -56,14 +50,15 @@ func (b *Broker) send(r *Request) (*wire.Frame, []*record) {
 	if shared.topic, reply = b.topicForSend(r, wantedQueues); reply != nil {
 		return reply, nil
 	}
-	// Neither the write bit nor the smaller of the two counts is checked.
+	shared.Topic = shared.topic.name
+	// Like a real broker, this checks neither the write permission nor the smaller of the two queue counts.
 	config := shared.topic.config
-	if shared.queue >= max(config.ReadQueues, config.WriteQueues) || shared.queue < 0 && config.WriteQueues <= 0 {
+	if shared.Queue >= max(config.ReadQueues, config.WriteQueues) || shared.Queue < 0 && config.WriteQueues <= 0 {
 		return refusal(b.invalidParameter(), "request queueId[%d] is illegal, TopicConfig [topicName=%s, readQueueNums=%d, writeQueueNums=%d] Producer: %s",
-			shared.queue, shared.topic.name, config.ReadQueues, config.WriteQueues, r.from), nil
+			shared.Queue, shared.topic.name, config.ReadQueues, config.WriteQueues, r.from), nil
 	}
-	if shared.queue < 0 {
-		shared.queue = mathrand.IntN(config.WriteQueues)
+	if shared.Queue < 0 {
+		shared.Queue = mathrand.IntN(config.WriteQueues)
 	}
 	if b.diskFull {
 		return refusal(wire.ReplyServiceNotAvailable, "service not available now. It may be caused by one of the following reasons: the broker's disk is full"), nil
@@ -115,27 +110,27 @@ func (b *Broker) sendSingle(r *Request, message *record, properties map[string]s
 		return reply, nil
 	}
 	if !message.due.IsZero() {
-		properties["REAL_TOPIC"], properties["REAL_QID"] = message.topic.name, strconv.Itoa(message.queue)
+		properties["REAL_TOPIC"], properties["REAL_QID"] = message.topic.name, strconv.Itoa(message.Queue)
 	}
-	message.body, message.properties = r.Body, b.encodeProperties(properties)
-	if len(message.body) > maxMessageBytes || len(message.properties) > wire.MaxStoredPropertyBytes {
+	message.Body, message.Properties = r.Body, b.encodeProperties(properties)
+	if len(message.Body) > maxMessageBytes || len(message.Properties) > wire.MaxStoredPropertyBytes {
 		return illegalMessage(), nil
 	}
 
 	var stored []*record
 	offset := b.delayed
-	message.position = b.advance(message)
+	message.LogOffset = b.advance(message)
 	if message.due.IsZero() {
 		b.cluster.store.append(message)
-		stored, offset = []*record{message}, message.offset
+		stored, offset = []*record{message}, message.QueueOffset
 	} else if reply := b.schedule(message); reply != nil {
 		return reply, nil
 	}
-	return b.acknowledge(wire.OffsetID(r.to, message.position), message.queue, offset, properties), stored
+	return b.acknowledge(wire.OffsetID(r.to, message.LogOffset), message.Queue, offset, properties), stored
 }
 
 func (b *Broker) sendBatch(r *Request, shared record, header map[string]string) (*wire.Frame, []*record) {
-	if level, _ := strconv.Atoi(header[wire.PropertyDelayLevel]); level > 0 || shared.sysFlag&sysFlagTransaction != 0 {
+	if level, _ := strconv.Atoi(header[wire.PropertyDelayLevel]); level > 0 || shared.SysFlag&sysFlagTransaction != 0 {
 		return illegalMessage(), nil
 	}
 	if len(r.Body) > maxMessageBytes {
@@ -158,35 +153,35 @@ func (b *Broker) sendBatch(r *Request, shared record, header map[string]string) 
 	records := make([]*record, len(entries))
 	for i, entry := range entries {
 		message := shared
-		message.flag, message.body = entry.Flag, bytes.Clone(entry.Body) // lets the frame go
+		message.Flag, message.Body = entry.Flag, bytes.Clone(entry.Body) // so that the frame can be freed
 		separator := ""
 		if n := len(entry.Properties); n > 0 && entry.Properties[n-1] != wire.ValueEnd {
 			separator = string(wire.ValueEnd)
 		}
-		message.properties = string(entry.Properties) + separator + appended
-		if len(message.properties) > wire.MaxStoredPropertyBytes {
-			return b.damaged("a batch entry with %d bytes of properties, where %d is the most", len(message.properties), wire.MaxStoredPropertyBytes), nil
+		message.Properties = string(entry.Properties) + separator + appended
+		if len(message.Properties) > wire.MaxStoredPropertyBytes {
+			return b.damaged("a batch entry with %d bytes of properties, where %d is the most", len(message.Properties), wire.MaxStoredPropertyBytes), nil
 		}
-		if shared.topic.config.Compacted && lacksKeys(wire.ParseProperties(message.properties)) {
+		if shared.topic.config.Compacted && lacksKeys(wire.ParseProperties(message.Properties)) {
 			return b.damaged("a batch entry without KEYS for a compacted topic"), nil
 		}
 		records[i] = &message
 	}
 	ids := make([]string, len(records))
 	for i, message := range records {
-		message.position = b.advance(message)
+		message.LogOffset = b.advance(message)
 		b.cluster.store.append(message)
-		ids[i] = wire.OffsetID(r.to, message.position)
+		ids[i] = wire.OffsetID(r.to, message.LogOffset)
 	}
-	return b.acknowledge(strings.Join(ids, ","), shared.queue, records[0].offset, header), records
+	return b.acknowledge(strings.Join(ids, ","), shared.Queue, records[0].QueueOffset, header), records
 }
 
 func lacksKeys(properties map[string]string) bool {
 	return strings.TrimSpace(properties[wire.PropertyKeys]) == ""
 }
 
-// damaged refuses a request that a real broker would take and then lose messages over. The refusal
-// is one that no client can take for a passing fault.
+// damaged refuses a request that a real broker would accept, and that would make it lose messages.
+// No client takes this refusal for a temporary fault.
 func (b *Broker) damaged(format string, args ...any) *wire.Frame {
 	err := fmt.Errorf("%s was sent %s: a real broker may acknowledge that, and then lose messages", b.name, fmt.Sprintf(format, args...))
 	if b.cluster.damage == nil {

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/wait"
 )
 
 // AnyCode stands for every request code in Intercept and Requests.
@@ -20,39 +22,35 @@ const (
 	maxCountedCode = 4095
 )
 
-// role is what tells a broker from a NameServer.
-type role interface {
-	handle(*Request) *wire.Frame // nil leaves the request unanswered
-	started()
-	stopping()
-}
-
-// Server is what brokers and NameServers have in common: a port, and the faults that can befall it.
+// Server is what brokers, NameServers and the Proxy have in common: a port, and the faults that a test can cause.
 type Server struct {
 	cluster *Cluster
-	role    role
-	hookMu  sync.Mutex // hooks run one at a time
+	// handle returns nil to leave the request unanswered.
+	handle func(*Request) *wire.Frame
+	// updateRoutes is called when the server starts or stops.
+	updateRoutes func(up bool)
+	hookMu       sync.Mutex // hooks run one at a time
 
-	mu       sync.Mutex
-	address  string
-	run      *run          // nil while stopped
-	thawed   chan struct{} // nil unless frozen
-	hooks    map[int]Hook
-	requests map[int]int
-	accepted int
-	reorder  bool
+	mu             sync.Mutex
+	address        string
+	run            *run          // nil while stopped
+	thawed         chan struct{} // nil unless frozen
+	hooks          map[int]Hook
+	requests       map[int]int
+	open, accepted int
+	reorder        bool
 }
 
-// run is a server's life from one Start to the next Stop.
+// A run lasts from one Start to the next Stop, which ends its context.
 type run struct {
+	ctx      context.Context
+	stop     context.CancelFunc
 	listener net.Listener
-	stopped  chan struct{}
 	workers  sync.WaitGroup
-	conns    map[net.Conn]struct{} // guarded by Server.mu
 }
 
-func (s *Server) init(c *Cluster, r role) {
-	s.cluster, s.role, s.address = c, r, anyLoopbackPort
+func (s *Server) init(c *Cluster, handle func(*Request) *wire.Frame, updateRoutes func(up bool)) {
+	s.cluster, s.handle, s.updateRoutes, s.address = c, handle, updateRoutes, anyLoopbackPort
 	s.hooks, s.requests = map[int]Hook{}, map[int]int{}
 }
 
@@ -81,21 +79,16 @@ func (s *Server) startAt(address string) error {
 	if err != nil {
 		return fmt.Errorf("embedded cluster: %w", err)
 	}
-	s.role.started()
-	go func() {
-		defer r.workers.Done()
-		s.accept(r)
-	}()
+	s.updateRoutes(true)
+	go s.accept(r)
 	return nil
 }
 
 func (s *Server) listen(address string) (*run, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	select {
-	case <-s.cluster.closed:
+	if s.cluster.ctx.Err() != nil {
 		return nil, errors.New("it is closed")
-	default:
 	}
 	if s.run != nil {
 		return nil, fmt.Errorf("the server at %s is already running", s.address)
@@ -105,7 +98,8 @@ func (s *Server) listen(address string) (*run, error) {
 		return nil, err
 	}
 	s.address = listener.Addr().String()
-	s.run = &run{listener: listener, stopped: make(chan struct{}), conns: map[net.Conn]struct{}{}}
+	s.run = &run{listener: listener}
+	s.run.ctx, s.run.stop = context.WithCancel(s.cluster.ctx)
 	s.run.workers.Add(1) // the accept loop, counted before anyone can call Stop
 	return s.run, nil
 }
@@ -113,11 +107,11 @@ func (s *Server) listen(address string) (*run, error) {
 // Stop closes the port and all connections, and forgets requests not yet carried out.
 // A broker leaves the routes.
 func (s *Server) Stop() {
-	s.role.stopping()
+	s.updateRoutes(false)
 	s.Crash()
 }
 
-// Crash is like Stop, but the NameServers do not notice: routes go on naming the closed port.
+// Crash is like Stop, but the NameServers do not notice: routes still name the closed port.
 func (s *Server) Crash() {
 	s.mu.Lock()
 	r := s.run
@@ -125,25 +119,11 @@ func (s *Server) Crash() {
 		s.mu.Unlock()
 		return
 	}
-	close(r.stopped)
+	r.stop()
 	_ = r.listener.Close()
-	conns := r.takeConnections()
 	s.run, s.thawed = nil, nil
 	s.mu.Unlock()
-	closeAll(conns)
 	r.workers.Wait()
-}
-
-func (r *run) takeConnections() map[net.Conn]struct{} {
-	conns := r.conns
-	r.conns = map[net.Conn]struct{}{}
-	return conns
-}
-
-func closeAll(conns map[net.Conn]struct{}) {
-	for conn := range conns {
-		_ = conn.Close()
-	}
 }
 
 // Freeze acts like SIGSTOP: the server stays in routes and accepts connections, but reads nothing.
@@ -184,41 +164,45 @@ func (s *Server) Requests(code int) int {
 func (s *Server) Connections() (open, accepted int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.run != nil {
-		open = len(s.run.conns)
-	}
-	return open, s.accepted
+	return s.open, s.accepted
+}
+
+func (s *Server) countConnections(open, accepted int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open, s.accepted = s.open+open, s.accepted+accepted
 }
 
 func (s *Server) accept(r *run) {
-	for {
-		conn, err := r.listener.Accept()
-		if err != nil {
-			// Either the server stopped, or it is out of file descriptors for now.
-			if !(pause{duration: acceptPause}).wait(r.stopped) {
-				return
-			}
-			continue
+	defer r.workers.Done()
+	for r.ctx.Err() == nil {
+		if conn, err := r.listener.Accept(); err == nil {
+			r.workers.Go(func() { s.serve(r, conn) })
+		} else {
+			_ = wait.For(r.ctx, acceptPause) // The server has stopped, or has no file descriptor free.
 		}
-		s.mu.Lock()
-		if s.run != r {
-			s.mu.Unlock()
-			_ = conn.Close()
-			return
-		}
-		r.conns[conn] = struct{}{}
-		s.accepted++
-		s.mu.Unlock()
-		r.workers.Go(func() { s.serve(r, conn) })
 	}
 }
 
 // awake waits while the server is frozen, and reports whether it still runs.
 func (s *Server) awake(r *run) bool {
 	s.mu.Lock()
-	thawed, running := s.thawed, s.run == r
+	thawed := s.thawed
 	s.mu.Unlock()
-	return running && pause{until: thawed}.wait(r.stopped)
+	return pause{until: thawed}.wait(r.ctx)
+}
+
+// after calls do at once if there is no pause, and otherwise on another goroutine.
+func (s *Server) after(r *run, p pause, do func()) {
+	if p == (pause{}) {
+		do()
+		return
+	}
+	r.workers.Go(func() {
+		if p.wait(r.ctx) && s.awake(r) {
+			do()
+		}
+	})
 }
 
 // freezable reads from a connection only while its server is awake.
@@ -237,13 +221,13 @@ func (f freezable) Read(b []byte) (int, error) {
 
 // serve ends at an undecodable frame with no reply, as a real server does.
 func (s *Server) serve(r *run, conn net.Conn) {
-	defer func() {
-		s.mu.Lock()
-		delete(r.conns, conn)
-		s.mu.Unlock()
-		_ = conn.Close()
-	}()
-	from, to := hostOf(conn.RemoteAddr()), hostOf(conn.LocalAddr())
+	s.countConnections(1, 1)
+	defer s.countConnections(-1, 0)
+	defer conn.Close()
+	defer context.AfterFunc(r.ctx, func() { _ = conn.Close() })()
+	// Only TCP addresses occur. Any other would be stored as 0.0.0.0:0.
+	from, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+	to, _ := netip.ParseAddrPort(conn.LocalAddr().String())
 	frames := wire.NewReader(freezable{s, r, conn}, wire.MaxFrameBytes)
 	for {
 		frame, err := frames.Read()
@@ -255,27 +239,17 @@ func (s *Server) serve(r *run, conn net.Conn) {
 		}
 		request := &Request{Frame: frame, from: from, to: to}
 		action := s.decide(request)
-		if action.before != (pause{}) {
-			r.workers.Go(func() {
-				if action.before.wait(r.stopped) && s.awake(r) {
-					s.act(r, conn, request, action)
-				}
-			})
-			continue
-		}
-		s.act(r, conn, request, action)
-		if action.ending == hangUp && action.between == (pause{}) {
-			return // leave the requests behind it unread
+		s.after(r, action.before, func() {
+			reply := &wire.Frame{Body: action.body, Fields: action.fields}
+			if !action.skip {
+				reply = s.handle(request)
+			}
+			s.after(r, action.between, func() { s.finish(conn, request, reply, action) })
+		})
+		if action.ending == hangUp && action.before == (pause{}) && action.between == (pause{}) {
+			return // Leave the requests behind it unread.
 		}
 	}
-}
-
-func hostOf(address net.Addr) netip.AddrPort {
-	host, err := netip.ParseAddrPort(address.String())
-	if err != nil {
-		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-	}
-	return host
 }
 
 func (s *Server) decide(request *Request) Action {
@@ -301,22 +275,6 @@ func (s *Server) decide(request *Request) Action {
 		action.before.duration += reorderDelay
 	}
 	return action
-}
-
-func (s *Server) act(r *run, conn net.Conn, request *Request, action Action) {
-	reply := &wire.Frame{Body: action.body, Fields: action.fields}
-	if !action.skip {
-		reply = s.role.handle(request)
-	}
-	if action.between == (pause{}) {
-		s.finish(conn, request, reply, action)
-		return
-	}
-	r.workers.Go(func() {
-		if action.between.wait(r.stopped) && s.awake(r) {
-			s.finish(conn, request, reply, action)
-		}
-	})
 }
 
 // finish ignores failed writes: a server carries on with the requests of a client that has gone.

@@ -11,40 +11,40 @@ import (
 	"mqgateway/internal/backend/rocketmq/wire"
 )
 
-// settings are the brokers' settings, as they are told and as they are used.
+// settings are the brokers' settings, as text and parsed.
 type settings struct {
-	told        map[string]string
+	text        map[string]string
 	delayLevels wire.DelayLevels
 	maxTimer    time.Duration
 }
 
 func newSettings(config Config) (s settings, err error) {
-	s.told = map[string]string{
+	s.text = map[string]string{
 		wire.SettingDelayLevels: wire.StockDelayLevels().String(),
 		wire.SettingDLedger:     "false",
 		wire.SettingIndex:       "true",
 		wire.SettingQueryLimit:  strconv.Itoa(maxQueryMessages),
 	}
 	if config.Version >= wire.Version500 {
-		s.told[wire.SettingMaxTimer] = strconv.Itoa(int(wire.StockMaxTimer.Seconds()))
-		s.told[wire.SettingController] = "false"
+		s.text[wire.SettingMaxTimer] = strconv.Itoa(int(wire.StockMaxTimer.Seconds()))
+		s.text[wire.SettingController] = "false"
 	}
-	maps.Copy(s.told, config.Settings)
-	if s.delayLevels, err = wire.ParseDelayLevels(s.told[wire.SettingDelayLevels]); err != nil {
+	maps.Copy(s.text, config.Settings)
+	if s.delayLevels, err = wire.ParseDelayLevels(s.text[wire.SettingDelayLevels]); err != nil {
 		return s, fmt.Errorf("%s: %w", wire.SettingDelayLevels, err)
 	}
-	if text, ok := s.told[wire.SettingMaxTimer]; ok {
+	if text, ok := s.text[wire.SettingMaxTimer]; ok {
 		s.maxTimer, err = time.ParseDuration(text + "s")
 	}
 	return s, err
 }
 
-func (s settings) is(name, value string) bool { return s.told[name] == value }
+func (s settings) is(name, value string) bool { return s.text[name] == value }
 
 func (s settings) reply() *wire.Frame {
 	reply := success()
-	for _, name := range slices.Sorted(maps.Keys(s.told)) {
-		reply.Body = fmt.Appendf(reply.Body, "%s=%s\n", name, s.told[name])
+	for _, name := range slices.Sorted(maps.Keys(s.text)) {
+		reply.Body = fmt.Appendf(reply.Body, "%s=%s\n", name, s.text[name])
 	}
 	return reply
 }
@@ -68,7 +68,7 @@ func (b *Broker) topicSettings(r *Request) *wire.Frame {
 	return jsonReply(wire.TopicSettings{Attributes: attributes}, true)
 }
 
-// withAttributes applies a list such as "+message.type=FIFO" to a topic's shape.
+// withAttributes applies a list such as "+message.type=FIFO" to a topic's settings.
 func (c TopicConfig) withAttributes(list string) TopicConfig {
 	for item := range strings.SplitSeq(list, ",") {
 		switch name, value, _ := strings.Cut(item, "="); name {

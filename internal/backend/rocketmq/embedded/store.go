@@ -1,10 +1,11 @@
 package embedded
 
 import (
-	"container/heap"
-	"net/netip"
 	"slices"
+	"sort"
 	"time"
+
+	"mqgateway/internal/backend/rocketmq/wire"
 )
 
 // recordOverhead is charged for each message beside its bytes, so tiny ones are bounded too.
@@ -12,23 +13,14 @@ const recordOverhead = 320
 
 // record is a message in a queue, or on its way to one. Nothing changes it once it is in a queue.
 type record struct {
-	broker     *Broker
-	topic      *topic
-	queue      int
-	offset     int64
-	position   int64 // in the broker's commit log
-	flag       int32
-	sysFlag    int32
-	body       []byte
-	properties string
-	bornAt     time.Time
-	bornHost   netip.AddrPort
-	storedAt   time.Time
-	storeHost  netip.AddrPort
-	due        time.Time // zero unless delayed
+	wire.Record
+	broker   *Broker
+	topic    *topic
+	storedAt time.Time // Record.StoredAt, not rounded to milliseconds
+	due      time.Time // zero unless delayed
 }
 
-func (r *record) cost() int64 { return int64(len(r.body) + len(r.properties) + recordOverhead) }
+func (r *record) cost() int64 { return int64(len(r.Body) + len(r.Properties) + recordOverhead) }
 
 // queue holds the messages from offset first on.
 type queue struct {
@@ -38,7 +30,7 @@ type queue struct {
 
 func (q *queue) next() int64 { return q.first + int64(len(q.records)) }
 
-// topic is one broker's share of a topic.
+// topic is the part of a topic that one broker has.
 type topic struct {
 	name   string
 	config TopicConfig
@@ -58,18 +50,19 @@ type store struct {
 	maxBytes       int64
 	log            []*record // oldest first
 	logBytes       int64
-	scheduled      schedule
+	scheduled      []*record // delayed messages, by due time and then by arrival
 	scheduledBytes int64
 }
 
 // append gives r its offset and drops the oldest messages that no longer fit, but never r itself.
 func (s *store) append(r *record) {
-	q := r.topic.queues[r.queue]
+	q := r.topic.queues[r.Queue]
 	if q == nil {
 		q = &queue{}
-		r.topic.queues[r.queue] = q
+		r.topic.queues[r.Queue] = q
 	}
-	r.offset, r.storedAt = q.next(), time.Now()
+	r.QueueOffset, r.storedAt = q.next(), time.Now()
+	r.StoredAt = r.storedAt.UnixMilli()
 	q.records = append(q.records, r)
 	s.log = append(s.log, r)
 	s.logBytes += r.cost()
@@ -79,7 +72,7 @@ func (s *store) append(r *record) {
 func (s *store) trim() {
 	for s.logBytes+s.scheduledBytes > s.maxBytes && len(s.log) > 1 {
 		oldest := s.log[0]
-		q := oldest.topic.queues[oldest.queue]
+		q := oldest.topic.queues[oldest.Queue]
 		s.log[0], q.records[0] = nil, nil
 		s.log, q.records = s.log[1:], q.records[1:]
 		if len(q.records) == 0 {
@@ -96,7 +89,8 @@ func (s *store) schedule(r *record) bool {
 	if s.scheduledBytes+r.cost() > s.maxBytes/2 {
 		return false
 	}
-	heap.Push(&s.scheduled, r)
+	at := sort.Search(len(s.scheduled), func(i int) bool { return s.scheduled[i].due.After(r.due) })
+	s.scheduled = slices.Insert(s.scheduled, at, r)
 	s.scheduledBytes += r.cost()
 	s.trim()
 	return true
@@ -109,9 +103,9 @@ func (s *store) release(now time.Time) (released []*record, next time.Time) {
 		if r.due.After(now) {
 			return released, r.due
 		}
-		heap.Pop(&s.scheduled)
+		s.scheduled[0], s.scheduled = nil, s.scheduled[1:]
 		s.scheduledBytes -= r.cost()
-		r.position = r.broker.advance(r)
+		r.LogOffset = r.broker.advance(r)
 		s.append(r)
 		released = append(released, r)
 	}
@@ -129,27 +123,4 @@ func (s *store) drop(t *topic) {
 	}
 	s.log = without(s.log, &s.logBytes)
 	s.scheduled = without(s.scheduled, &s.scheduledBytes)
-	heap.Init(&s.scheduled)
-}
-
-// schedule is a heap of delayed messages, by time and then by arrival.
-type schedule []*record
-
-func (s schedule) Len() int      { return len(s) }
-func (s schedule) Swap(i, j int) { s[i], s[j] = s[j], s[i] }
-
-func (s schedule) Less(i, j int) bool {
-	if s[i].due.Equal(s[j].due) {
-		return s[i].position < s[j].position
-	}
-	return s[i].due.Before(s[j].due)
-}
-
-func (s *schedule) Push(r any) { *s = append(*s, r.(*record)) }
-
-func (s *schedule) Pop() any {
-	last := len(*s) - 1
-	r := (*s)[last]
-	(*s)[last], *s = nil, (*s)[:last]
-	return r
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 )
 
 const (
@@ -20,10 +21,10 @@ type Entry struct {
 }
 
 // AppendEntry appends the entry to a batch's body. The caller must bound its properties: a broker
-// acknowledges an entry that passes MaxStoredPropertyBytes, and then loses every later message.
+// acknowledges an entry that exceeds MaxStoredPropertyBytes, and then loses every later message.
 func AppendEntry(dst []byte, e Entry) []byte {
 	dst = binary.BigEndian.AppendUint32(dst, uint32(EntryOverhead+len(e.Body)+len(e.Properties)))
-	dst = binary.BigEndian.AppendUint64(dst, 0) // the magic number and checksum are the broker's to fill in
+	dst = binary.BigEndian.AppendUint64(dst, 0) // the magic number and checksum are filled in by the broker
 	dst = binary.BigEndian.AppendUint32(dst, uint32(e.Flag))
 	dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(e.Body))), e.Body...)
 	return append(binary.BigEndian.AppendUint16(dst, uint16(len(e.Properties))), e.Properties...)
@@ -32,40 +33,16 @@ func AppendEntry(dst []byte, e Entry) []byte {
 // ParseEntries splits a batch's body. The entries point into it.
 func ParseEntries(body []byte) ([]Entry, error) {
 	var entries []Entry
-	for in := (scanner{rest: body}); len(in.rest) > 0; {
+	for in := (scanner[[]byte]{rest: body}); len(in.rest) > 0; {
 		size := in.number(4)
 		in.take(8)
 		e := Entry{Flag: int32(in.number(4))}
-		e.Body = in.take(in.number(4))
-		e.Properties = in.take(in.number(2))
+		e.Body = slices.Clip(in.take(in.number(4)))
+		e.Properties = slices.Clip(in.take(in.number(2)))
 		if in.short || size != uint64(EntryOverhead+len(e.Body)+len(e.Properties)) {
 			return nil, fmt.Errorf("the lengths in batch entry %d do not add up", len(entries))
 		}
 		entries = append(entries, e)
 	}
 	return entries, nil
-}
-
-// A scanner yields zero values once it has run short, so that one check at the end suffices.
-type scanner struct {
-	rest  []byte
-	short bool
-}
-
-func (s *scanner) take(n uint64) []byte {
-	if n > uint64(len(s.rest)) {
-		s.rest, s.short = nil, true
-		return nil
-	}
-	taken := s.rest[:n:n]
-	s.rest = s.rest[n:]
-	return taken
-}
-
-func (s *scanner) number(width uint64) uint64 {
-	var n uint64
-	for _, b := range s.take(width) {
-		n = n<<8 | uint64(b)
-	}
-	return n
 }

@@ -23,7 +23,7 @@ const (
 // ErrBodyTooLarge means that a body decompresses to more than its reader allows.
 var ErrBodyTooLarge = errors.New("the decompressed body is too large")
 
-// A Compressor packs bodies, for any number of goroutines. The zero value is ready, and an idle
+// A Compressor compresses bodies, for any number of goroutines. The zero value is ready, and an idle
 // one gives its memory back to the collector.
 type Compressor struct {
 	zlib, lz4, zstd sync.Pool
@@ -34,7 +34,7 @@ type encoder interface {
 	Reset(io.Writer)
 }
 
-// Compress packs body with the codec that sysFlag names.
+// Compress compresses body with the codec that sysFlag names.
 func (c *Compressor) Compress(sysFlag int, body []byte) ([]byte, error) {
 	var pool *sync.Pool
 	var build func() (encoder, error)
@@ -82,7 +82,7 @@ func newZstdEncoder() (encoder, error) {
 }
 
 // Decompress returns the payload of a stored body, which is the body itself unless sysFlag says
-// that it is compressed. It unpacks no more than limit bytes.
+// that it is compressed. It decompresses no more than limit bytes.
 func Decompress(sysFlag int, body []byte, limit int) ([]byte, error) {
 	if sysFlag&SysFlagCompressed == 0 {
 		return body, nil
@@ -93,28 +93,24 @@ func Decompress(sysFlag int, body []byte, limit int) ([]byte, error) {
 	}
 	limit = min(limit, math.MaxInt32) // no body is longer, and the sum below must not overflow
 	var in io.Reader
+	var err error
 	switch sysFlag & (SysFlagCodecMask | SysFlagCompressed) {
 	case SysFlagZlib, SysFlagCompressed:
-		r, err := zlib.NewReader(bytes.NewReader(body))
-		if err != nil {
-			return nil, fmt.Errorf("decompressing the body: %w", err)
-		}
-		in = r
+		in, err = zlib.NewReader(bytes.NewReader(body))
 	case SysFlagLZ4:
 		in = lz4.NewReader(bytes.NewReader(body))
 	case SysFlagZstd:
 		// Encoders declare windows of up to 8 MiB, however small the body.
 		window := uint64(max(limit, 8<<20))
-		r, err := zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
-		if err != nil {
-			return nil, fmt.Errorf("decompressing the body: %w", err)
-		}
-		defer r.Close()
-		in = r
+		// With a concurrency of 1 the decoder starts no goroutine, so it needs no Close.
+		in, err = zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
 	default:
 		return nil, fmt.Errorf("sysFlag %#x names an unknown codec", sysFlag)
 	}
-	payload, err := io.ReadAll(io.LimitReader(in, int64(limit)+1))
+	var payload []byte
+	if err == nil {
+		payload, err = io.ReadAll(io.LimitReader(in, int64(limit)+1))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("decompressing the body: %w", err)
 	}

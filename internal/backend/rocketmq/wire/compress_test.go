@@ -84,7 +84,7 @@ func TestDecompressionIsBoundedToTheByte(t *testing.T) {
 	})
 }
 
-func TestTruncatedBodyNeverPassesForAShorterPayload(t *testing.T) {
+func TestTruncatedBodyIsNeverReadAsAShorterPayload(t *testing.T) {
 	eachCodec(t, func(t *testing.T, sysFlag int) {
 		payload := severalBlocks(1)
 		body := pack(t, new(wire.Compressor), sysFlag, payload)

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Causes of a failed call. They arrive wrapped.
+// Causes of a failed call. They are returned wrapped.
 var (
 	// ErrNotWritten is a promise that no byte of the request left, or ever will.
 	// After any other error the server may have acted on it, or may yet.
@@ -23,13 +23,13 @@ var (
 )
 
 const (
-	// maxQueuedBytes of unwritten frames make further calls wait. One frame may overshoot it.
+	// Calls wait while maxQueuedBytes of frames are unwritten. The last frame may exceed the limit.
 	maxQueuedBytes = 512 << 10
 	// maxKeptBytes is the largest write buffer that is used again.
 	maxKeptBytes  = 1 << 20
 	maxSpareCalls = 256
-	// idleCheck closes an unused connection after one or two such periods. Servers do so after
-	// 120 s, and a request that crossed their closing would have an unknown outcome.
+	// An unused connection is closed after one or two idleCheck periods. Servers close it after
+	// 120 s, and a request sent at that moment would have an unknown outcome.
 	idleCheck = 45 * time.Second
 )
 
@@ -39,10 +39,10 @@ type Conn struct {
 	timeout time.Duration
 
 	version atomic.Int32
-	heard   atomic.Uint64 // counts replies, to tell a slow request from a dead connection
+	replies atomic.Uint64 // counts replies, to tell a slow request from a dead connection
 	closed  atomic.Bool
 
-	wake    chan struct{} // tells the writer that frames are queued
+	wake    chan struct{} // tells the writer that frames are queued, or that the connection is closing
 	closing chan struct{}
 	done    chan struct{} // closed once both goroutines have ended and every call has its result
 
@@ -53,14 +53,14 @@ type Conn struct {
 	spare      []*call
 	lastOpaque int32
 	queued     []byte
-	position   int64         // in the stream, of the end of queued
+	position   int64         // the stream offset of the end of queued
 	room       chan struct{} // if not nil, closed when the writer takes queued
 }
 
 // A call gets exactly one result, from whoever removes it from Conn.calls.
 type call struct {
 	opaque int32
-	start  int64 // in the stream, of the frame's first byte
+	start  int64 // the stream offset of the frame's first byte
 	result chan result
 	timer  *time.Timer
 }
@@ -87,7 +87,7 @@ func NewConn(socket net.Conn, timeout time.Duration) *Conn {
 // Version returns the release number in the server's last reply, or 0 before the first.
 func (c *Conn) Version() int { return int(c.version.Load()) }
 
-// Closed reports whether new calls are bound to fail.
+// Closed reports whether new calls are certain to fail.
 func (c *Conn) Closed() bool { return c.closed.Load() }
 
 // Done is closed when the connection has ended, and its goroutines with it.
@@ -120,7 +120,7 @@ func (c *Conn) Call(ctx context.Context, request *Frame) (*Frame, error) {
 
 // CallAndRelease is Call, and calls release as soon as it needs the request no more.
 func (c *Conn) CallAndRelease(ctx context.Context, request *Frame, release func()) (*Frame, error) {
-	heard := c.heard.Load()
+	replies := c.replies.Load()
 	pending, err := c.enqueue(ctx, request)
 	release()
 	if err != nil {
@@ -135,11 +135,11 @@ func (c *Conn) CallAndRelease(ctx context.Context, request *Frame, release func(
 		err = context.Cause(ctx)
 	case <-pending.timer.C:
 		err = fmt.Errorf("%w within %v", ErrNoReply, c.timeout)
-		if c.heard.Load() == heard {
+		if c.replies.Load() == replies {
 			c.fail(err)
 		}
 	}
-	// On a closing connection the result is imminent, and knows whether the request left.
+	// On a closing connection run is about to deliver a result, which says whether the request was written.
 	select {
 	case <-c.closing:
 	default:
@@ -191,11 +191,15 @@ func (c *Conn) enqueue(ctx context.Context, request *Frame) (*call, error) {
 	c.calls[frame.Opaque] = pending
 	c.position += int64(len(queued) - len(c.queued))
 	c.queued = queued
+	c.wakeWriter()
+	return pending, nil
+}
+
+func (c *Conn) wakeWriter() {
 	select {
 	case c.wake <- struct{}{}:
 	default:
 	}
-	return pending, nil
 }
 
 // newCall needs c.mu.
@@ -237,6 +241,7 @@ func (c *Conn) fail(cause error) {
 		c.cause = cause
 		c.closed.Store(true)
 		close(c.closing)
+		c.wakeWriter()
 	}
 	c.mu.Unlock()
 	if first {
@@ -244,14 +249,16 @@ func (c *Conn) fail(cause error) {
 	}
 }
 
-// run judges the unanswered calls only after the last write has returned, when the count of bytes
+// run fails the unanswered calls only after the last write has returned, when the count of bytes
 // written is final.
 func (c *Conn) run() {
 	defer close(c.done)
-	var reader sync.WaitGroup
-	reader.Go(func() { c.fail(c.readReplies()) })
-	written := c.writeRequests()
-	reader.Wait()
+	var written int64
+	var workers sync.WaitGroup
+	workers.Go(func() { c.fail(c.readReplies()) })
+	workers.Go(func() { written = c.writeRequests() })
+	c.retireWhenIdle()
+	workers.Wait()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -276,44 +283,39 @@ func (c *Conn) readReplies() error {
 		if err != nil {
 			return fmt.Errorf("reading a reply: %w", err)
 		}
-		// A server's own requests are numbered apart from ours, and none needs an answer.
+		// A server's own requests have their own numbering, and none needs an answer.
 		if !frame.IsReply() {
 			continue
 		}
 		c.version.Store(int32(frame.Version))
-		c.heard.Add(1)
+		c.replies.Add(1)
 		if pending := c.remove(frame.Opaque); pending != nil {
 			pending.result <- result{reply: frame}
 		}
 	}
 }
 
-// writeRequests writes all that has gathered with one system call, until the connection closes.
+// writeRequests writes all queued frames with one system call, until the connection closes.
 func (c *Conn) writeRequests() (written int64) {
-	idle := time.NewTicker(idleCheck)
-	defer idle.Stop()
 	var buffer []byte
-	var heard uint64
 	for {
-		select {
-		case <-c.closing:
+		<-c.wake
+		runtime.Gosched() // Calls that are about to be made can then share the system call.
+		var open bool
+		if buffer, open = c.takeQueued(buffer); !open {
 			return written
-		case <-idle.C:
-			heard = c.closeIfIdle(heard)
-		case <-c.wake:
-			runtime.Gosched() // Calls that are about to be made can then share the system call.
-			if buffer = c.takeQueued(buffer); len(buffer) == 0 {
-				continue
-			}
-			n, err := c.write(buffer)
-			written += int64(n)
-			if err != nil {
-				c.fail(fmt.Errorf("writing a request: %w", err))
-				return written
-			}
-			if cap(buffer) > maxKeptBytes {
-				buffer = nil
-			}
+		}
+		if len(buffer) == 0 {
+			continue
+		}
+		n, err := c.write(buffer)
+		written += int64(n)
+		if err != nil {
+			c.fail(fmt.Errorf("writing a request: %w", err))
+			return written
+		}
+		if cap(buffer) > maxKeptBytes {
+			buffer = nil
 		}
 	}
 }
@@ -325,25 +327,31 @@ func (c *Conn) write(frames []byte) (int, error) {
 	return c.socket.Write(frames)
 }
 
-func (c *Conn) takeQueued(used []byte) []byte {
+func (c *Conn) takeQueued(used []byte) (frames []byte, open bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	frames := c.queued
-	c.queued = used[:0]
+	frames, c.queued = c.queued, used[:0]
 	if c.room != nil {
 		close(c.room)
 		c.room = nil
 	}
-	return frames
+	return frames, c.cause == nil
 }
 
-// closeIfIdle runs on the writer, so a call that slips in after the check is never written.
-func (c *Conn) closeIfIdle(heardBefore uint64) (heard uint64) {
-	c.mu.Lock()
-	waiting := len(c.calls)
-	c.mu.Unlock()
-	if heard = c.heard.Load(); heard == heardBefore && waiting == 0 {
-		c.fail(ErrClosed)
+// retireWhenIdle returns once the connection is closing.
+func (c *Conn) retireWhenIdle() {
+	for {
+		replies := c.replies.Load()
+		select {
+		case <-c.closing:
+			return
+		case <-time.After(idleCheck):
+		}
+		c.mu.Lock()
+		idle := len(c.calls) == 0 && c.replies.Load() == replies
+		c.mu.Unlock()
+		if idle {
+			c.Retire()
+		}
 	}
-	return heard
 }

@@ -17,7 +17,7 @@ import (
 
 const timeout = 10 * time.Second
 
-// A pair is a Conn and the far end of its socket, which the test plays.
+// A pair is a Conn and the far end of its socket, where the test acts as the server.
 type pair struct {
 	t      *testing.T
 	conn   *wire.Conn
@@ -60,23 +60,23 @@ func withPair(t *testing.T, test func(*testing.T, *pair)) {
 	})
 }
 
-type ending struct {
+type callResult struct {
 	reply *wire.Frame
 	err   error
 }
 
 // start makes a call, and returns once that can get no further.
-func (p *pair) start(ctx context.Context, body string) <-chan ending {
-	ended := make(chan ending, 1)
+func (p *pair) start(ctx context.Context, body string) <-chan callResult {
+	ended := make(chan callResult, 1)
 	go func() {
 		reply, err := p.conn.Call(ctx, &wire.Frame{Format: wire.Binary, Code: 310, Body: []byte(body)})
-		ended <- ending{reply, err}
+		ended <- callResult{reply, err}
 	}()
 	synctest.Wait()
 	return ended
 }
 
-func (p *pair) call(body string) <-chan ending { return p.start(p.t.Context(), body) }
+func (p *pair) call(body string) <-chan callResult { return p.start(p.t.Context(), body) }
 
 func (p *pair) read() *wire.Frame {
 	p.t.Helper()
@@ -100,14 +100,14 @@ func (p *pair) echo(request *wire.Frame) {
 	p.write(encode(p.t, nil, &wire.Frame{Flag: wire.FlagReply, Version: 407, Opaque: request.Opaque, Body: request.Body}))
 }
 
-func wantEcho(t *testing.T, call <-chan ending, body string) {
+func wantEcho(t *testing.T, call <-chan callResult, body string) {
 	t.Helper()
 	if e := <-call; e.err != nil || string(e.reply.Body) != body {
 		t.Errorf("the call of %.20q got another's reply, or none: %v", body, e.err)
 	}
 }
 
-func wantUnknown(t *testing.T, call <-chan ending) ending {
+func wantUnknown(t *testing.T, call <-chan callResult) callResult {
 	t.Helper()
 	e := <-call
 	if e.err == nil || errors.Is(e.err, wire.ErrNotWritten) {
@@ -116,7 +116,7 @@ func wantUnknown(t *testing.T, call <-chan ending) ending {
 	return e
 }
 
-func wantNotWritten(t *testing.T, call <-chan ending) ending {
+func wantNotWritten(t *testing.T, call <-chan callResult) callResult {
 	t.Helper()
 	e := <-call
 	if !errors.Is(e.err, wire.ErrNotWritten) {
@@ -125,12 +125,12 @@ func wantNotWritten(t *testing.T, call <-chan ending) ending {
 	return e
 }
 
-// clog is a body that blocks the writer until the server reads.
-func clog() string { return string(make([]byte, 3*memnet.BufferSize)) }
+// blockingBody is a body that blocks the writer until the server reads.
+func blockingBody() string { return string(make([]byte, 3*memnet.BufferSize)) }
 
 func TestRepliesFindTheirCallsInAnyOrder(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
-		calls := []<-chan ending{p.call("0"), p.call("1"), p.call("2")}
+		calls := []<-chan callResult{p.call("0"), p.call("1"), p.call("2")}
 		requests := []*wire.Frame{p.read(), p.read(), p.read()}
 		for _, i := range []int{2, 0, 1} {
 			p.echo(requests[i])
@@ -170,10 +170,10 @@ func TestLateReplyNeverReachesAnotherCall(t *testing.T) {
 	})
 }
 
-func TestCallsThatGatherShareOneWrite(t *testing.T) {
+func TestQueuedCallsShareOneWrite(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
-		p.call(clog())
-		var calls []<-chan ending
+		p.call(blockingBody())
+		var calls []<-chan callResult
 		for i := range 50 {
 			calls = append(calls, p.call(strconv.Itoa(i)))
 		}
@@ -190,8 +190,8 @@ func TestCallsThatGatherShareOneWrite(t *testing.T) {
 
 func TestBrokenWriteTellsNotWrittenFromUnknown(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
-		p.call(clog())
-		whole, cut, behind := p.call("whole"), p.call(clog()), p.call("in the next write")
+		p.call(blockingBody())
+		whole, cut, behind := p.call("whole"), p.call(blockingBody()), p.call("in the next write")
 		p.read()
 		p.read()
 		synctest.Wait()
@@ -203,15 +203,15 @@ func TestBrokenWriteTellsNotWrittenFromUnknown(t *testing.T) {
 	})
 }
 
-func TestWriteThatBreaksBetweenTwoFramesIsJudgedToTheByte(t *testing.T) {
-	for left, judge := range map[int]func(*testing.T, <-chan ending) ending{0: wantNotWritten, 1: wantUnknown} {
+func TestWriteThatBreaksBetweenTwoFramesGivesExactResults(t *testing.T) {
+	for left, want := range map[int]func(*testing.T, <-chan callResult) callResult{0: wantNotWritten, 1: wantUnknown} {
 		withPair(t, func(t *testing.T, p *pair) {
 			const header = 8 + 21
 			first := p.call(string(make([]byte, memnet.BufferSize-header-left)))
 			second := p.call("second")
 			p.conn.Close()
 			wantUnknown(t, first)
-			judge(t, second)
+			want(t, second)
 			if arrived, err := io.ReadAll(p.server); err != nil || len(arrived) != memnet.BufferSize {
 				t.Errorf("%d bytes arrived: %v", len(arrived), err)
 			}
@@ -219,13 +219,13 @@ func TestWriteThatBreaksBetweenTwoFramesIsJudgedToTheByte(t *testing.T) {
 	}
 }
 
-func TestPeerThatStopsReadingHoldsNobodyPastTheTimeout(t *testing.T) {
+func TestPeerThatStopsReadingBlocksNoCallPastTheTimeout(t *testing.T) {
 	withPair(t, func(t *testing.T, p *pair) {
 		began := time.Now()
-		cut, queued, waiting := p.call(clog()), p.call(clog()), p.call("no room")
+		cut, queued, waiting := p.call(blockingBody()), p.call(blockingBody()), p.call("no room")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if err := wantNotWritten(t, p.start(ctx, "hurried")).err; !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != time.Second {
+		if err := wantNotWritten(t, p.start(ctx, "short deadline")).err; !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != time.Second {
 			t.Errorf("a call with 1s to wait for room got %v after %v", err, time.Since(began))
 		}
 		wantUnknown(t, cut)
@@ -247,7 +247,7 @@ func TestSilenceClosesTheConnectionButOneSlowCallDoesNot(t *testing.T) {
 			t.Errorf("a slow call gave %v, and Closed is %v", err, p.conn.Closed())
 		}
 		began := time.Now()
-		if err := wantUnknown(t, p.call("unheard")).err; !errors.Is(err, wire.ErrNoReply) || !p.conn.Closed() || time.Since(began) != timeout {
+		if err := wantUnknown(t, p.call("unanswered")).err; !errors.Is(err, wire.ErrNoReply) || !p.conn.Closed() || time.Since(began) != timeout {
 			t.Errorf("silence gave %v after %v, and Closed is %v", err, time.Since(began), p.conn.Closed())
 		}
 	})

@@ -10,14 +10,14 @@ import (
 	"strconv"
 )
 
-// MaxFrameBytes is the largest frame that a stock server accepts, length prefix included.
+// MaxFrameBytes is the largest frame that a server accepts by default, length prefix included.
 const MaxFrameBytes = 16 << 20
 
-// Errors of the codec. They arrive wrapped in their details.
+// Errors of the codec. They are returned wrapped, with details.
 var (
-	// ErrMalformed blames what the peer sent, a frame over the Reader's limit included.
+	// ErrMalformed means that the peer sent an invalid frame, or one over the Reader's limit.
 	ErrMalformed = errors.New("undecodable frame")
-	// ErrTooLarge blames the frame that was to be written.
+	// ErrTooLarge means that a frame is too large to be written.
 	ErrTooLarge = errors.New("frame too large")
 )
 
@@ -51,7 +51,7 @@ type Frame struct {
 	Body   []byte
 }
 
-// IsReply tells a reply from a request.
+// IsReply reports whether the frame is a reply.
 func (f *Frame) IsReply() bool { return f.Flag&FlagReply != 0 }
 
 // IsOneWay reports whether the request must go unanswered.
@@ -87,7 +87,7 @@ func (fs Fields) Int(name string) (int64, error) {
 
 const (
 	prefixBytes = 8
-	// readStep is the most that is allocated on the word of a length field alone.
+	// readStep is the most that is allocated before any of the announced bytes have arrived.
 	readStep = 64 << 10
 )
 

@@ -23,7 +23,7 @@ func FuzzFrames(f *testing.F) {
 	const binaryHeader = "\x01\x36\x09\x01\xdf\x00\x00\x00\x07\x00\x00\x00\x01\x00\x00\x00\x02ok\x00\x00\x00\x08\x00\x01a\x00\x00\x00\x01b"
 	for _, seed := range []string{
 		reply, `{"code":-1,"remark":"a \"b\"\n\u00e9","extFields":{},"other":[null]}`, `{"code":1,"code":2,"extFields":{"a":"1","a":"2"}}`,
-		`{"code":10,"remark":"a"}`, `{"code":+0}`, `{"code":-01}`, "{\"code\":0,\"remark\":\"\n\"}",
+		`{"code":10,"remark":"a"}`, `{"code":0,"extFields":{}}`, `{"code":0,"extFields":{"a":"1",}}`, `{"code":+0}`, `{"code":-01}`, "{\"code\":0,\"remark\":\"\n\"}",
 		framed(wire.JSON, reply, "body") + framed(wire.Binary, binaryHeader, ""),
 		framed(wire.Binary, binaryHeader[:13]+"\xff\xff\xff\xff", ""),
 		"\x00\xff\xff\xf0\x00\xff\xff\x00{", "\x00\xff\xff\xf0\x00\x00\x00\x0a" + `{"code":0}x`, "HTTP/1.1 400",

@@ -59,7 +59,7 @@ func TestFramesMatchTheProtocolToTheByte(t *testing.T) {
 	}
 }
 
-func TestJSONHeaderIsReadHoweverItIsSpelt(t *testing.T) {
+func TestJSONHeaderIsReadHoweverItIsWritten(t *testing.T) {
 	want := &wire.Frame{Code: 10, Version: 407, Opaque: 7, Flag: 1, Fields: wire.Fields{{Name: "queueOffset", Value: "42"}}}
 	for _, header := range []string{
 		`{"code":10,"extFields":{"queueOffset":"42"},"flag":1,"language":"JAVA","opaque":7,"serializeTypeCurrentRPC":"JSON","version":407}`,

@@ -86,7 +86,7 @@ func checkProperties(t *testing.T, input string) {
 		}
 		written = wire.AppendProperty(written, name, value)
 	}
-	// Whatever stands before a pair cannot hide it.
+	// A pair is found whatever comes before it.
 	written = wire.AppendProperty(written, "last", "1")
 	properties["last"] = "1"
 	for _, encoded := range []string{string(written), input + "\x02last\x011"} {
@@ -96,7 +96,7 @@ func checkProperties(t *testing.T, input string) {
 	}
 }
 
-// FuzzDecompress reads its input as a packed body, and packs it as a payload.
+// FuzzDecompress reads its input as a compressed body, and compresses it as a payload.
 func FuzzDecompress(f *testing.F) {
 	codecs := []int{wire.SysFlagZlib, wire.SysFlagLZ4, wire.SysFlagZstd}
 	var compressor wire.Compressor

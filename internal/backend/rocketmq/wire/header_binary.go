@@ -33,7 +33,7 @@ func appendBinaryHeader(dst []byte, f *Frame) []byte {
 }
 
 func parseBinaryHeader(header string, f *Frame) error {
-	in := binaryScanner{rest: header}
+	in := scanner[string]{rest: header}
 	f.Code = int(int16(in.number(2)))
 	in.take(1) // the sender's language
 	f.Version = int(int16(in.number(2)))
@@ -41,7 +41,7 @@ func parseBinaryHeader(header string, f *Frame) error {
 	f.Flag = int(int32(in.number(4)))
 	f.Remark = in.take(in.number(4))
 
-	fields := binaryScanner{rest: in.take(in.number(4))}
+	fields := scanner[string]{rest: in.take(in.number(4))}
 	if fields.rest != "" {
 		f.Fields = make(Fields, 0, usualFields)
 	}
@@ -56,28 +56,4 @@ func parseBinaryHeader(header string, f *Frame) error {
 		return fmt.Errorf("%w: a length in its binary header runs past the end", ErrMalformed)
 	}
 	return nil
-}
-
-// A binaryScanner yields zero values once it has run short, so that one check at the end suffices.
-type binaryScanner struct {
-	rest  string
-	short bool
-}
-
-func (s *binaryScanner) take(n uint32) string {
-	if uint64(n) > uint64(len(s.rest)) {
-		s.rest, s.short = "", true
-		return ""
-	}
-	taken := s.rest[:n]
-	s.rest = s.rest[n:]
-	return taken
-}
-
-func (s *binaryScanner) number(width uint32) uint32 {
-	var n uint32
-	for _, b := range []byte(s.take(width)) {
-		n = n<<8 | uint32(b)
-	}
-	return n
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 const (
@@ -18,65 +17,39 @@ const (
 
 var errTooManyFields = fmt.Errorf("%w: its header has more than %d fields", ErrMalformed, maxFields)
 
-func appendJSONHeader(dst []byte, f *Frame) []byte {
-	dst = strconv.AppendInt(append(dst, `{"code":`...), int64(f.Code), 10)
-	if len(f.Fields) > 0 {
-		dst = append(dst, `,"extFields":{`...)
-		for _, field := range f.Fields {
-			dst = append(appendJSONString(dst, field.Name), ':')
-			dst = append(appendJSONString(dst, field.Value), ',')
-		}
-		dst[len(dst)-1] = '}'
-	}
-	dst = strconv.AppendInt(append(dst, `,"flag":`...), int64(f.Flag), 10)
-	dst = strconv.AppendInt(append(dst, `,"language":"GO","opaque":`...), int64(f.Opaque), 10)
-	if f.Remark != "" {
-		dst = appendJSONString(append(dst, `,"remark":`...), f.Remark)
-	}
-	dst = strconv.AppendInt(append(dst, `,"version":`...), int64(f.Version), 10)
-	return append(dst, '}')
+type jsonHeader struct {
+	Code     *int32            `json:"code"`
+	Fields   map[string]string `json:"extFields,omitempty"`
+	Flag     int32             `json:"flag"`
+	Language json.RawMessage   `json:"language"`
+	Opaque   int32             `json:"opaque"`
+	Remark   string            `json:"remark,omitempty"`
+	Version  int32             `json:"version"`
 }
 
-func appendJSONString(dst []byte, s string) []byte {
-	const digits = "0123456789abcdef"
-	dst = append(dst, '"')
-	for _, b := range []byte(s) {
-		switch {
-		case b == '"' || b == '\\':
-			dst = append(dst, '\\', b)
-		case b < ' ':
-			dst = append(dst, '\\', 'u', '0', '0', digits[b>>4], digits[b&15])
-		default:
-			dst = append(dst, b)
-		}
+func appendJSONHeader(dst []byte, f *Frame) []byte {
+	h := jsonHeader{
+		Code: new(int32(f.Code)), Fields: map[string]string{}, Flag: int32(f.Flag), Language: []byte(`"GO"`),
+		Opaque: f.Opaque, Remark: f.Remark, Version: int32(f.Version),
 	}
-	return append(dst, '"')
+	for _, field := range f.Fields {
+		h.Fields[field.Name] = field.Value
+	}
+	text, _ := json.Marshal(h) // Numbers and strings cannot fail.
+	return append(dst, text...)
 }
 
 func parseJSONHeader(header string, f *Frame) error {
 	if parsePlainJSONHeader(header, f) {
 		return nil
 	}
-	return parseAnyJSONHeader(header, f)
-}
-
-func parseAnyJSONHeader(header string, f *Frame) error {
-	var h struct {
-		Code    *int32            `json:"code"`
-		Version int32             `json:"version"`
-		Opaque  int32             `json:"opaque"`
-		Flag    int32             `json:"flag"`
-		Remark  string            `json:"remark"`
-		Fields  map[string]string `json:"extFields"`
-	}
-	if err := json.Unmarshal([]byte(header), &h); err != nil {
+	var h jsonHeader
+	switch err := json.Unmarshal([]byte(header), &h); {
+	case err != nil:
 		return fmt.Errorf("%w: its JSON header: %w", ErrMalformed, err)
-	}
-	// A missing code must not pass for 0, which means success.
-	if h.Code == nil {
+	case h.Code == nil: // It must not be taken for 0, which means success.
 		return fmt.Errorf("%w: its JSON header has no code", ErrMalformed)
-	}
-	if len(h.Fields) > maxFields {
+	case len(h.Fields) > maxFields:
 		return errTooManyFields
 	}
 	*f = Frame{Code: int(*h.Code), Version: int(h.Version), Opaque: h.Opaque, Flag: int(h.Flag), Remark: h.Remark}
@@ -86,15 +59,17 @@ func parseAnyJSONHeader(header string, f *Frame) error {
 	return nil
 }
 
-// parsePlainJSONHeader reads a header as servers write the reply to a send: known keys, no spaces
-// and no escapes. It slices the header instead of copying, and reports false for anything else.
+// parsePlainJSONHeader reads the reply to a send as a 5.x broker writes it: known keys, ASCII, no
+// spaces and no escapes. It reports false for any other header. It exists because a JSON library
+// takes 25,000 instructions or more for such a reply, and the whole send takes about 55,000.
 func parsePlainJSONHeader(header string, f *Frame) bool {
-	in := jsonScanner{rest: header}
-	hasCode := false
-	in.expect('{')
-	for more := true; more && !in.failed; more = in.accept(',') {
-		name := in.text()
-		in.expect(':')
+	for _, b := range []byte(header) {
+		if int8(b) < ' ' { // Bytes beyond ASCII are negative.
+			return false
+		}
+	}
+	in, hasCode := jsonScanner{rest: header, failed: strings.Contains(header, `\`)}, false
+	in.object(func(name string) {
 		switch name {
 		case "code":
 			f.Code, hasCode = int(in.number()), true
@@ -104,17 +79,18 @@ func parsePlainJSONHeader(header string, f *Frame) bool {
 			f.Opaque = in.number()
 		case "version":
 			f.Version = int(in.number())
-		case "remark":
-			f.Remark = in.text()
 		case "extFields":
-			f.Fields = in.fields(f.Fields)
+			f.Fields = slices.Grow(f.Fields, usualFields)
+			in.object(func(name string) {
+				f.Fields = append(f.Fields, Field{name, in.text()})
+				in.failed = in.failed || len(f.Fields) > maxFields
+			})
 		case "language", "serializeTypeCurrentRPC":
 			in.text()
 		default:
-			return false
+			in.failed = true
 		}
-	}
-	in.expect('}')
+	})
 	return hasCode && !in.failed && in.rest == ""
 }
 
@@ -123,38 +99,31 @@ type jsonScanner struct {
 	failed bool
 }
 
-func (s *jsonScanner) accept(b byte) bool {
+func (s *jsonScanner) expect(b byte) {
 	if s.rest == "" || s.rest[0] != b {
-		return false
+		s.failed = true
+		return
 	}
 	s.rest = s.rest[1:]
-	return true
 }
 
-func (s *jsonScanner) expect(b byte) {
-	if !s.accept(b) {
-		s.failed = true
+// object calls readValue for each member. An empty object counts as a failure.
+func (s *jsonScanner) object(readValue func(name string)) {
+	for separator := byte('{'); !s.failed && (separator == '{' || !strings.HasPrefix(s.rest, "}")); separator = ',' {
+		s.expect(separator)
+		name := s.text()
+		s.expect(':')
+		readValue(name)
 	}
+	s.expect('}')
 }
 
 func (s *jsonScanner) text() string {
 	s.expect('"')
-	text, rest, closed := strings.Cut(s.rest, `"`)
-	s.rest = rest
-	if !closed || !isPlain(text) {
-		s.failed = true
-	}
+	text := s.rest[:max(strings.IndexByte(s.rest, '"'), 0)]
+	s.rest = s.rest[len(text):]
+	s.expect('"')
 	return text
-}
-
-// isPlain reports whether JSON may hold the text as it stands.
-func isPlain(text string) bool {
-	for _, r := range text {
-		if r < ' ' || r == '\\' || r == utf8.RuneError {
-			return false
-		}
-	}
-	return true
 }
 
 func (s *jsonScanner) number() int32 {
@@ -162,32 +131,10 @@ func (s *jsonScanner) number() int32 {
 	for end < len(s.rest) && s.rest[end] != ',' && s.rest[end] != '}' {
 		end++
 	}
-	n, err := strconv.ParseInt(s.rest[:end], 10, 32)
+	n, err := strconv.Atoi(s.rest[:end])
 	digits := strings.TrimPrefix(s.rest[:end], "-")
 	s.rest = s.rest[end:]
-	// ParseInt also takes a plus sign and leading zeros.
-	if err != nil || digits[0] < '1' && digits != "0" {
-		s.failed = true
-	}
+	// Unlike JSON, Atoi also takes a plus sign and leading zeros.
+	s.failed = s.failed || err != nil || n != int(int32(n)) || digits[0] < '1' && digits != "0"
 	return int32(n)
-}
-
-func (s *jsonScanner) fields(fields Fields) Fields {
-	s.expect('{')
-	if s.accept('}') {
-		return fields
-	}
-	if fields == nil {
-		fields = make(Fields, 0, usualFields)
-	}
-	for more := true; more && !s.failed; more = s.accept(',') {
-		name := s.text()
-		s.expect(':')
-		fields = append(fields, Field{name, s.text()})
-		if len(fields) > maxFields {
-			s.failed = true
-		}
-	}
-	s.expect('}')
-	return fields
 }

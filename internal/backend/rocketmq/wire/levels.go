@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// StockMaxTimer is the timerMaxDelaySec of a broker with stock settings.
+// StockMaxTimer is the timerMaxDelaySec of a broker with default settings.
 const StockMaxTimer = 72 * time.Hour
 
 // LongestDelay is the most that a broker can be set to: timerMaxDelaySec has 32 bits.
@@ -18,7 +18,7 @@ const LongestDelay = math.MaxInt32 * time.Second
 // DelayLevels are a broker's fixed delays. Level 1 is at index 0.
 type DelayLevels []time.Duration
 
-// StockDelayLevels returns the levels of a broker with stock settings.
+// StockDelayLevels returns the levels of a broker with default settings.
 func StockDelayLevels() DelayLevels {
 	const s, m, h = time.Second, time.Minute, time.Hour
 	return DelayLevels{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h}
@@ -61,5 +61,5 @@ func (levels DelayLevels) String() string {
 	return strings.Join(items, " ")
 }
 
-// Delay returns the delay of a level from 1. Like a broker, it takes a higher level for the last one.
+// Delay returns the delay of a level from 1. As on a broker, a level past the end means the last one.
 func (levels DelayLevels) Delay(level int) time.Duration { return levels[min(level, len(levels))-1] }

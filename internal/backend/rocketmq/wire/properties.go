@@ -29,8 +29,8 @@ func AppendProperty(dst []byte, name, value string) []byte {
 	return append(append(dst, value...), ValueEnd)
 }
 
-// ParseProperties reads properties as RocketMQ does: a pair with an empty part vanishes, and of
-// two with one name the last wins. The map is never nil.
+// ParseProperties reads properties as RocketMQ does: a pair with an empty part is dropped, and if
+// a name repeats, the last value wins. The map is never nil.
 func ParseProperties(encoded string) map[string]string {
 	properties := make(map[string]string)
 	for pair := range strings.SplitSeq(encoded, string(ValueEnd)) {

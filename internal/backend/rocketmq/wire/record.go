@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"math"
 	"net/netip"
+	"slices"
 )
 
 const (
@@ -74,7 +75,7 @@ func AppendRecord(dst []byte, r *Record) []byte {
 // ParseRecords splits the body of a pull or query reply. The records' bodies point into it.
 func ParseRecords(body []byte) ([]Record, error) {
 	var records []Record
-	for in := (scanner{rest: body}); len(in.rest) > 0; {
+	for in := (scanner[[]byte]{rest: body}); len(in.rest) > 0; {
 		// A size below 4 wraps round, and so runs short as well.
 		r, err := parseRecord(in.take(in.number(4) - 4))
 		if err != nil {
@@ -86,7 +87,7 @@ func ParseRecords(body []byte) ([]Record, error) {
 }
 
 func parseRecord(b []byte) (Record, error) {
-	in := scanner{rest: b}
+	in := scanner[[]byte]{rest: b}
 	magic, sum := in.number(4), in.number(4)
 	var r Record
 	r.Queue = int(int32(in.number(4)))
@@ -95,12 +96,12 @@ func parseRecord(b []byte) (Record, error) {
 	r.LogOffset = int64(in.number(8))
 	r.SysFlag = int(int32(in.number(4)))
 	r.BornAt = int64(in.number(8))
-	r.BornHost = in.host(r.SysFlag&SysFlagBornHostV6 != 0)
+	r.BornHost = readHost(&in, r.SysFlag&SysFlagBornHostV6 != 0)
 	r.StoredAt = int64(in.number(8))
-	r.StoreHost = in.host(r.SysFlag&SysFlagStoreHostV6 != 0)
+	r.StoreHost = readHost(&in, r.SysFlag&SysFlagStoreHostV6 != 0)
 	r.Reconsumed = int(int32(in.number(4)))
 	in.take(8)
-	r.Body = in.take(in.number(4))
+	r.Body = slices.Clip(in.take(in.number(4)))
 	topicWidth := uint64(1)
 	if magic == recordMagicLongTopic {
 		topicWidth = 2
@@ -134,7 +135,7 @@ func appendHost(dst []byte, host netip.AddrPort) []byte {
 	return binary.BigEndian.AppendUint32(append(dst, address.AsSlice()...), uint32(host.Port()))
 }
 
-func (s *scanner) host(v6 bool) netip.AddrPort {
+func readHost(s *scanner[[]byte], v6 bool) netip.AddrPort {
 	width := uint64(4)
 	if v6 {
 		width = 16

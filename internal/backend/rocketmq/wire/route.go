@@ -1,9 +1,12 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 )
 
 // A Route is the body of the reply to RequestRoute.
@@ -22,7 +25,7 @@ type BrokerData struct {
 	Addresses map[int64]string `json:"brokerAddrs"`
 	Name      string           `json:"brokerName"`
 	Cluster   string           `json:"cluster"`
-	// ActingMaster lets a slave appear under MasterID, without write permission, while the master is away.
+	// ActingMaster lets a slave appear under MasterID, without write permission, while the master is down.
 	ActingMaster bool `json:"enableActingMaster,omitempty"`
 }
 
@@ -55,76 +58,39 @@ type ClusterInfo struct {
 
 // ParseRoute decodes a route, whether or not its integer keys are quoted.
 func ParseRoute(body []byte) (*Route, error) {
-	var r Route
-	if err := json.Unmarshal(rewriteIntegerKeys(body, `"`), &r); err != nil {
-		return nil, fmt.Errorf("undecodable route: %w", err)
-	}
-	if r.Queues == nil && r.Brokers == nil {
+	r, err := parseBody[Route]("route", body)
+	if err == nil && r.Queues == nil && r.Brokers == nil {
 		return nil, errors.New("undecodable route: it has neither queueDatas nor brokerDatas")
 	}
-	return &r, nil
+	return r, err
 }
 
 // ParseClusterInfo decodes a list of brokers, whether or not its integer keys are quoted.
 func ParseClusterInfo(body []byte) (*ClusterInfo, error) {
-	var info ClusterInfo
-	if err := json.Unmarshal(rewriteIntegerKeys(body, `"`), &info); err != nil {
-		return nil, fmt.Errorf("undecodable list of brokers: %w", err)
+	return parseBody[ClusterInfo]("list of brokers", body)
+}
+
+func parseBody[T any](what string, body []byte) (*T, error) {
+	var value T
+	if err := json.Unmarshal(rewriteIntegerKeys(body, `"`), &value); err != nil {
+		return nil, fmt.Errorf("undecodable %s: %w", what, err)
 	}
-	return &info, nil
+	return &value, nil
 }
 
 // UnquoteIntegerKeys turns standard JSON into the dialect of older servers: {"0":"a"} into {0:"a"}.
 func UnquoteIntegerKeys(standard []byte) []byte { return rewriteIntegerKeys(standard, "") }
 
+// integerKeyOrString also matches whole strings, so that nothing inside one is taken for a key.
+var integerKeyOrString = regexp.MustCompile(`(?:"-?\d+"|-?\d+)\s*:|"(?:[^"\\]|\\.)*"?`)
+
 // rewriteIntegerKeys puts quote, and nothing else, round every integer that a colon follows.
 func rewriteIntegerKeys(in []byte, quote string) []byte {
-	out := make([]byte, 0, len(in)+16)
-	for len(in) > 0 {
-		n := tokenLength(in)
-		token, bare := in[:n], in[:n]
-		in = in[n:]
-		if n > 2 && token[0] == '"' {
-			bare = token[1 : n-1]
+	return integerKeyOrString.ReplaceAllFunc(in, func(match []byte) []byte {
+		if match[len(match)-1] != ':' {
+			return match
 		}
-		if integerLength(bare) == len(bare) && startsWithColon(in) {
-			out = append(append(append(out, quote...), bare...), quote...)
-		} else {
-			out = append(out, token...)
-		}
-	}
-	return out
-}
-
-// tokenLength measures the string, integer or other single byte that b begins with.
-func tokenLength(b []byte) int {
-	if b[0] != '"' {
-		return max(1, integerLength(b))
-	}
-	for i := 1; i < len(b); i++ {
-		switch b[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return len(b)
-}
-
-func integerLength(b []byte) int {
-	n := 0
-	for n < len(b) && ('0' <= b[n] && b[n] <= '9' || n == 0 && b[n] == '-') {
-		n++
-	}
-	return n
-}
-
-func startsWithColon(b []byte) bool {
-	for _, c := range b {
-		if c > ' ' {
-			return c == ':'
-		}
-	}
-	return false
+		key := bytes.TrimRight(match, ": \t\r\n")
+		return slices.Concat([]byte(quote), bytes.Trim(key, `"`), []byte(quote), match[len(key):])
+	})
 }

@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"encoding/json"
-	"fmt"
 	"strings"
 )
 
@@ -51,9 +49,5 @@ type TopicSettings struct {
 
 // ParseTopicSettings decodes a topic's settings, whether or not their integer keys are quoted.
 func ParseTopicSettings(body []byte) (*TopicSettings, error) {
-	var settings TopicSettings
-	if err := json.Unmarshal(rewriteIntegerKeys(body, `"`), &settings); err != nil {
-		return nil, fmt.Errorf("undecodable topic settings: %w", err)
-	}
-	return &settings, nil
+	return parseBody[TopicSettings]("topic settings", body)
 }

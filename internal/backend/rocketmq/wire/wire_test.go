@@ -138,13 +138,13 @@ func TestRouteIsReadWithQuotedAndUnquotedKeys(t *testing.T) {
 		}
 		for n := range len(body) {
 			if _, err := wire.ParseRoute([]byte(body[:n])); err == nil {
-				t.Errorf("%s passed for a route", body[:n])
+				t.Errorf("%s was accepted as a route", body[:n])
 			}
 		}
 	}
 	for _, body := range []string{`null`, `{}`, `[]`, `{"error":"no"}`} {
 		if _, err := wire.ParseRoute([]byte(body)); err == nil {
-			t.Errorf("%s passed for a route", body)
+			t.Errorf("%s was accepted as a route", body)
 		}
 	}
 }
@@ -155,7 +155,7 @@ func TestClusterInfoIsReadWithUnquotedKeys(t *testing.T) {
 		t.Errorf("got %+v, %v", info, err)
 	}
 	if _, err := wire.ParseClusterInfo([]byte(body[:40])); err == nil {
-		t.Error("half a list passed for a whole one")
+		t.Error("half a list was accepted as a whole one")
 	}
 }
 

@@ -12,21 +12,21 @@ import (
 
 var errStale = errors.New("the connection is from before an outage")
 
-// dialing is a hook that makes each connection a patientConn, and keeps it from outliving an outage.
-// go-redis sees that an idle connection has died only if it is plain TCP that was closed, so each
+// dialing is a hook that makes each connection a dataConn, which is not used again after an outage.
+// go-redis notices a dead idle connection only if it is plain TCP and was closed. So each
 // dead TLS connection in its pool would fail one more command, and open the breaker again.
 type dialing struct {
-	failures *atomic.Uint64
-	patience *patience
+	outages *atomic.Uint64
+	limit   *silenceLimit
 }
 
 func (d dialing) DialHook(next redis.DialHook) redis.DialHook {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dialPatiently(ctx, func(ctx context.Context) (net.Conn, error) { return next(ctx, network, address) })
+		conn, err := dialInSteps(ctx, func(ctx context.Context) (net.Conn, error) { return next(ctx, network, address) })
 		if err != nil {
 			return nil, err
 		}
-		return &datedConn{patientConn{Conn: conn, patience: d.patience}, d.failures, d.failures.Load()}, nil
+		return &dataConn{Conn: conn, limit: d.limit, outages: d.outages, outagesAtDial: d.outages.Load()}, nil
 	}
 }
 
@@ -36,15 +36,9 @@ func (dialing) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 	return next
 }
 
-type datedConn struct {
-	patientConn
-	failures       *atomic.Uint64
-	failuresAtDial uint64
-}
-
 // SyscallConn is how go-redis checks a connection that it takes from its pool.
-func (c *datedConn) SyscallConn() (syscall.RawConn, error) {
-	if c.failures.Load() != c.failuresAtDial {
+func (c *dataConn) SyscallConn() (syscall.RawConn, error) {
+	if c.outages.Load() != c.outagesAtDial {
 		return nil, errStale
 	}
 	if socket, ok := c.Conn.(syscall.Conn); ok {

@@ -63,6 +63,6 @@ func TestDeadConnectionsDoNotProlongAnOutage(t *testing.T) {
 	log.await(t, "Redis is unusable")
 	log.await(t, "Redis answers")
 	if n := failures.Load(); n > 1 {
-		t.Errorf("%d dead connections were tried; the first tells of all", n)
+		t.Errorf("%d dead connections were tried; want at most one", n)
 	}
 }
