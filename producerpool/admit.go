@@ -36,7 +36,7 @@ func (t *topic) accept(c *call, now time.Time) *Error {
 		if t.admit(it, now) {
 			continue
 		}
-		if i == 0 && !c.patient {
+		if i == 0 && !c.waitForRoom {
 			return t.noRoom(it)
 		}
 		c.unadmitted = append(c.unadmitted, it)
@@ -85,7 +85,7 @@ func (t *topic) admit(it *item, now time.Time) bool {
 		return false
 	}
 	if t.settings.Linger > 0 {
-		// No message lingers for more than half of its time, whoever began the batch.
+		// No message lingers for more than half of its time, even in a batch that another message began.
 		until := now.Add(min(t.settings.Linger, it.call.deadline.Sub(now)/2))
 		if p.queued() == 0 || until.Before(p.lingerUntil) {
 			p.lingerUntil = until
@@ -116,7 +116,7 @@ func (t *topic) flush(now time.Time) {
 	}
 }
 
-// partitionOf returns a keyed message's partition, or nil if its number has left the layout.
+// partitionOf returns a keyed message's partition, or nil if the layout no longer has its number.
 func (t *topic) partitionOf(m *Message) *partition {
 	switch {
 	case m.Key != "" && len(t.numbered) > 0:
@@ -128,8 +128,8 @@ func (t *topic) partitionOf(m *Message) *partition {
 	}
 }
 
-// admitWaiters hands out room in order of arrival. A full partition holds up only its own messages,
-// and since it stays full for the whole pass, no key's order changes.
+// admitWaiters admits waiting messages in order of arrival. A full partition blocks only its own messages.
+// It stays full for the whole pass, so no key's order changes.
 func (t *topic) admitWaiters(now time.Time) {
 	if len(t.waiters) == 0 {
 		return

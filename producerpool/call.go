@@ -18,15 +18,15 @@ type call struct {
 
 	began, deadline time.Time
 	queued          bool
-	// patient calls wait for room for their first message too.
-	patient bool
+	// waitForRoom makes the first message wait for room too. Later ones always do.
+	waitForRoom bool
 
 	// unadmitted are the items that still wait for room, in request order.
 	unadmitted []*item
-	// open counts items without a result, and flying those that a Sender is reading.
+	// open counts items without a result, and inFlight those that a Sender is reading.
 	// The memory is free when both are zero.
-	open, flying int
-	lost         int
+	open, inFlight int
+	lost           int
 	// brokenAt holds, for a key, the index after which its messages must not be sent.
 	brokenAt map[orderKey]int
 	// errors holds one copy of each error in the results.
@@ -55,8 +55,8 @@ type item struct {
 	cause *Error
 
 	state itemState
-	// doubtful is set for good by an unknown attempt: from then on the item cannot be NotStored.
-	doubtful bool
+	// maybeStored is set by an attempt with an unknown outcome. From then on the item cannot be NotStored.
+	maybeStored bool
 	// alone is set once a batch with this item was refused as a whole.
 	alone bool
 }
@@ -66,8 +66,8 @@ type itemState uint8
 const (
 	unadmitted itemState = iota
 	enqueued
-	flying
-	// answered has a verdict on its attempt, and is about to get its result.
+	inFlight
+	// An answered item has a verdict, and is about to get its result.
 	answered
 	finished
 )
@@ -82,7 +82,7 @@ func newCall(request *Request, settings *TopicConfig) *call {
 	n := len(request.Messages)
 	c := &call{
 		began: time.Now(), deadline: request.Deadline, open: n,
-		queued: request.Queued, patient: request.Wait || settings.WhenFull == WhenFullWait,
+		queued: request.Queued, waitForRoom: request.Wait || settings.WhenFull == WhenFullWait,
 	}
 	if c.deadline.IsZero() {
 		c.deadline = c.began.Add(settings.SendTimeout)
@@ -110,8 +110,8 @@ func (c *call) charge(ctx context.Context, b *budget, request *Request) *Error {
 	if err := c.memory.moveTo(b, request.Topic); err != nil {
 		return err
 	}
-	// Bodies that have been read, and together fill the share, would wait for each other.
-	c.memory.pastShare = c.patient && c.memory.bytes > 0
+	// Without pastShare, bodies that are already read and together fill the topic's share would wait for each other.
+	c.memory.pastShare = c.waitForRoom && c.memory.bytes > 0
 	missing := -c.memory.bytes
 	for i := range c.items {
 		missing += c.items[i].message.memorySize()
@@ -119,7 +119,7 @@ func (c *call) charge(ctx context.Context, b *budget, request *Request) *Error {
 	if missing <= 0 || c.memory.take(missing) {
 		return nil
 	}
-	return c.memory.await(ctx, missing, c.deadline, c.patient)
+	return c.memory.await(ctx, missing, c.deadline, c.waitForRoom)
 }
 
 // answerQueued lets a queued request return, now that each message is admitted or has failed.

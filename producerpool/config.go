@@ -20,11 +20,11 @@ type Config struct {
 	// Topic gives a topic's settings, which must never change afterwards. Invalid ones refuse its messages.
 	// By default every topic has DefaultTopicConfig.
 	Topic func(name string) *TopicConfig
-	// OnSettled hears the final results of every request that Publish did not refuse. It must not block.
+	// OnSettled is called with the final results of every request that Publish did not refuse. It must not block.
 	OnSettled func(Report)
-	// OnCutover hears of each change of layout. It must not block.
+	// OnCutover is called for each change of layout. It must not block.
 	OnCutover func(Cutover)
-	// Logger hears of cut-overs. By default nothing is logged.
+	// Logger logs cut-overs. By default nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -50,7 +50,7 @@ type TopicConfig struct {
 	// MaxMessageBytes bounds a payload, before compression.
 	MaxMessageBytes int
 	WhenFull        WhenFull
-	// SendTimeout is a message's whole life, unless its request has a deadline.
+	// SendTimeout bounds the time from Publish to the result, unless the request has a deadline.
 	SendTimeout time.Duration
 	// Linger is an extra wait to fill a batch.
 	Linger      time.Duration
@@ -63,18 +63,18 @@ type Routing string
 
 // The routing modes.
 const (
-	// RoutingRoundRobin turns to the next partition once per batch.
+	// RoutingRoundRobin moves to the next partition once per batch.
 	RoutingRoundRobin Routing = "round-robin"
-	// RoutingSingle stays on one partition, drawn at random, for as long as that one works.
+	// RoutingSingle stays on one partition, chosen at random, for as long as that one works.
 	RoutingSingle Routing = "single"
-	// RoutingLeastPending turns, once per batch, to a partition with few messages pending.
+	// RoutingLeastPending moves, once per batch, to a partition with few messages pending.
 	RoutingLeastPending Routing = "least-pending"
 )
 
 // WhenFull says what happens to a message that finds no room.
 type WhenFull string
 
-// The answers to a full queue.
+// The choices when a queue is full.
 const (
 	WhenFullReject WhenFull = "reject"
 	WhenFullWait   WhenFull = "wait"
@@ -83,14 +83,14 @@ const (
 // OnUnknown says what follows an attempt whose outcome is unknown.
 type OnUnknown string
 
-// The answers to an unknown outcome.
+// The choices after an unknown outcome.
 const (
 	OnUnknownFail OnUnknown = "fail"
 	// OnUnknownResend sends again under the same id, which may store a second copy.
 	OnUnknownResend OnUnknown = "resend"
 )
 
-// Compression is how the Backend packs large payloads.
+// Compression is how the Backend compresses large payloads.
 type Compression string
 
 // The compressions.
@@ -101,7 +101,7 @@ const (
 	CompressionZstd Compression = "zstd"
 )
 
-// DefaultTopicConfig returns the settings that a topic has unless told otherwise.
+// DefaultTopicConfig returns the settings that a topic has by default.
 func DefaultTopicConfig() TopicConfig {
 	return TopicConfig{
 		Routing:                    RoutingRoundRobin,

@@ -14,7 +14,7 @@ type Cutover struct {
 	// Clean is false if a message of the old layout may be stored after one of the new.
 	Clean bool
 
-	flaw                         string
+	uncleanCause                 string
 	partitions, partitionsBefore int
 }
 
@@ -23,10 +23,10 @@ func (t *topic) holding(now time.Time) bool {
 	return t.upcoming != nil && !now.Before(t.upcoming.HoldAt)
 }
 
-// mayCutOver waits for this process's own keyed writes, but only as long as the timetable allows.
+// mayCutOver waits for this process's own keyed writes, but only until the layout's SettleBy.
 func (t *topic) mayCutOver(now time.Time) bool {
 	at := t.upcoming.StartAt
-	if t.keyedFlights > 0 && t.upcoming.SettleBy.After(at) {
+	if t.keyedInFlight > 0 && t.upcoming.SettleBy.After(at) {
 		at = t.upcoming.SettleBy
 	}
 	if now.Before(at) {
@@ -38,21 +38,21 @@ func (t *topic) mayCutOver(now time.Time) bool {
 
 // cutOver enters the upcoming layout, and routes the keyed messages that waited for it again.
 func (t *topic) cutOver() {
-	old, flaw := t.layout, t.flawOfCutover()
+	old, uncleanCause := t.layout, t.whyUnclean()
 	var waiting []*item
 	for _, p := range t.partitions {
 		for it := p.keyed.head; it != nil; it = it.next {
 			waiting = append(waiting, it)
 		}
-		if p.state == sending && p.flight.keyed {
-			p.flight.keyed = false
-			for _, it := range p.flight.items {
+		if p.state == sending && p.attempt.keyed {
+			p.attempt.keyed = false
+			for _, it := range p.attempt.items {
 				it.breakOrder()
 			}
 		}
-		p.broker.doubtedAt = time.Time{}
+		p.broker.maybeStoredAt = time.Time{}
 	}
-	t.keyedFlights, t.keyedAnsweredAt = 0, time.Time{}
+	t.keyedInFlight, t.keyedAnsweredAt = 0, time.Time{}
 	t.enterLayout(t.upcoming)
 	t.upcoming = t.layoutAfter(t.layout)
 
@@ -68,35 +68,35 @@ func (t *topic) cutOver() {
 
 	if len(old.Queues) > 0 {
 		t.cutovers = append(t.cutovers, Cutover{
-			Topic: t.name, Layout: t.layout.Version, Clean: flaw == "",
-			flaw: flaw, partitions: len(t.layout.Queues), partitionsBefore: len(old.Queues),
+			Topic: t.name, Layout: t.layout.Version, Clean: uncleanCause == "",
+			uncleanCause: uncleanCause, partitions: len(t.layout.Queues), partitionsBefore: len(old.Queues),
 		})
 	}
 }
 
-// announce runs outside the topic's mutex, since a log can block and a callback can call the pool.
-func (p *Pool) announce(c Cutover) {
+// reportCutover runs outside the topic's mutex, since a log can block and a callback can call the pool.
+func (p *Pool) reportCutover(c Cutover) {
 	log := p.config.Logger.With("topic", c.Topic, "layout", c.Layout,
 		"partitions", c.partitions, "partitions_before", c.partitionsBefore, "clean", c.Clean)
 	p.config.OnCutover(c)
 	if c.Clean {
 		log.Info("cut over to a new layout")
 	} else {
-		log.Warn("cut over to a new layout, but a message of the old one may be stored after one of the new", "cause", c.flaw)
+		log.Warn("cut over to a new layout, but a message of the old one may be stored after one of the new", "cause", c.uncleanCause)
 	}
 }
 
-// flawOfCutover says why the cut-over is unclean, or "".
-func (t *topic) flawOfCutover() string {
+// whyUnclean says why the cut-over is unclean, or "".
+func (t *topic) whyUnclean() string {
 	switch {
 	case t.upcoming.Late:
 		return "the layout was learnt too late, or without Redis"
-	case t.keyedFlights > 0, t.keyedAnsweredAt.After(t.upcoming.SettleBy):
+	case t.keyedInFlight > 0, t.keyedAnsweredAt.After(t.upcoming.SettleBy):
 		return "a keyed write was not answered in time"
 	}
 	for _, b := range t.brokers {
-		if !b.doubtedAt.IsZero() {
-			return "a keyed write to " + b.Name + " ended unknown"
+		if !b.maybeStoredAt.IsZero() {
+			return "a keyed write to " + b.Name + " had an unknown outcome"
 		}
 	}
 	return ""

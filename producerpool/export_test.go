@@ -15,8 +15,8 @@ func (p *Pool) BufferSlots(name string) int {
 	defer t.mu.Unlock()
 	n := cap(t.calls) + cap(t.waiters)
 	for _, partition := range t.partitions {
-		if partition.flight != nil {
-			n += cap(partition.flight.items)
+		if partition.attempt != nil {
+			n += cap(partition.attempt.items)
 		}
 	}
 	return n

@@ -1,6 +1,7 @@
 package producerpool
 
 import (
+	"hash/fnv"
 	"strconv"
 	"unicode/utf16"
 )
@@ -31,7 +32,9 @@ func (h KeyHash) sum(key string) (uint32, *Error) {
 		}
 		return uint32(n) ^ uint32(n>>32), nil
 	case HashGo:
-		return fnv1a(key), nil
+		hash := fnv.New32a()
+		_, _ = hash.Write([]byte(key)) // It never fails.
+		return hash.Sum32(), nil
 	default:
 		return javaStringHash(key), nil
 	}
@@ -58,15 +61,6 @@ func javaStringHash(s string) uint32 {
 			h, r = 31*h+uint32(high), low
 		}
 		h = 31*h + uint32(r)
-	}
-	return h
-}
-
-// fnv1a is spelt out because hash/fnv would allocate for every key.
-func fnv1a(s string) uint32 {
-	h := uint32(2166136261)
-	for i := range len(s) {
-		h = (h ^ uint32(s[i])) * 16777619
 	}
 	return h
 }

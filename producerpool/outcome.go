@@ -8,21 +8,21 @@ import (
 	"time"
 )
 
-// settle applies the verdicts of the partition's flight to its messages.
-func (t *topic) settle(p *partition, now time.Time) {
-	f := p.flight
-	for i, it := range f.items {
-		v, messages, before := f.request(i)
+// applyVerdicts applies the verdicts of the partition's attempt to its messages.
+func (t *topic) applyVerdicts(p *partition, now time.Time) {
+	a := p.attempt
+	for i, it := range a.items {
+		v, messages, before := a.request(i)
 		if v.Outcome != Stored && v.Err == nil {
 			v.Err = &Error{Code: CodeOutcomeUnknown, Detail: "the attempt ended without a reason; the message may have been stored"}
 		}
-		it.doubtful = it.doubtful || v.Outcome == Unknown
+		it.maybeStored = it.maybeStored || v.Outcome == Unknown
 		switch {
 		case it.state == finished:
 		case v.Outcome == Stored:
 			t.markStored(it, p, v, before)
-		case !t.retries(v, messages) || it.message.Keyed() && !f.keyed:
-			// After a cut-over a keyed message is not retried: later ones with its key have gone ahead.
+		case !t.retries(v, messages) || it.message.Keyed() && !a.keyed:
+			// After a cut-over a keyed message is not retried: later messages with its key may be stored already.
 			it.state = answered
 			t.fail(it, causeOf(v, messages))
 		case v.Outcome == NotStored && v.Retry == RetryPipelined:
@@ -31,23 +31,23 @@ func (t *topic) settle(p *partition, now time.Time) {
 			it.cause, it.alone = causeOf(v, messages), it.alone || v.Retry == RetrySingly
 		}
 	}
-	t.judgeBroker(p, f.worst(), now)
-	for _, it := range slices.Backward(f.items) {
-		if it.state == flying {
+	t.updateHealth(p, a.worst(), now)
+	for _, it := range slices.Backward(a.items) {
+		if it.state == inFlight {
 			p.putBack(it)
 		}
-		it.call.flying--
+		it.call.inFlight--
 		it.call.releaseMemory()
 	}
 
-	if f.keyed {
-		t.keyedFlights--
+	if a.keyed {
+		t.keyedInFlight--
 		t.keyedAnsweredAt = now
 	}
-	f.reset()
+	a.reset()
 }
 
-// splits reports whether the verdict refuses a batch, whose messages may pass apart.
+// splits reports whether the verdict refuses a batch whose messages may be accepted one by one.
 func splits(v *Verdict, messages int) bool {
 	return v.Outcome == NotStored && messages > 1 && (v.Retry == RetrySingly || v.Retry == RetryPipelined)
 }
@@ -66,9 +66,9 @@ func causeOf(v *Verdict, messages int) *Error {
 	return v.Err
 }
 
-// markStored finishes an item that was stored behind that many others of its verdict.
+// markStored finishes an item that was stored. before counts the messages ahead of it in its request.
 func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
-	partition, queue, offset := p.flight.partition, p.queue, v.Offset
+	partition, queue, offset := p.attempt.partition, p.queue, v.Offset
 	if v.Queue != nil {
 		queue.ID = *v.Queue
 		partition = slices.Index(t.layout.Queues, queue)
@@ -83,37 +83,37 @@ func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
 	t.finish(it)
 }
 
-// judgeBroker draws what a verdict says about later attempts.
-func (t *topic) judgeBroker(p *partition, v *Verdict, now time.Time) {
+// updateHealth applies a verdict to the back-off of the partition and its broker.
+func (t *topic) updateHealth(p *partition, v *Verdict, now time.Time) {
 	b := p.broker
 	b.silent = false
-	if f := p.flight; len(f.Messages) == 1 && f.Broker.Address == b.Address {
-		b.kinds.note(f.Messages[0], v)
+	if a := p.attempt; len(a.Messages) == 1 && a.Broker.Address == b.Address {
+		b.kinds.note(a.Messages[0], v)
 	}
 	switch {
 	case v.Outcome == Stored:
 		p.health, b.health = health{}, health{}
-		if now.Sub(b.doubtedAt) > lateStoreTime {
-			b.doubtedAt = time.Time{}
+		if now.Sub(b.maybeStoredAt) > lateStoreTime {
+			b.maybeStoredAt = time.Time{}
 		}
 	case v.Outcome == Unknown:
 		b.health.fail(now, nil)
-		if p.flight.keyed {
-			b.doubtedAt = now
+		if p.attempt.keyed {
+			b.maybeStoredAt = now
 		}
 	case v.Retry == RetryLater && v.Err.Code == CodePartitionUnavailable:
 		p.health.fail(now, v.Err)
 	case v.Retry == RetryLater:
 		b.health.fail(now, v.Err)
 	}
-	// A send that made the topic has changed its route too.
-	if v.StaleRoute || v.Outcome == Stored && p.flight.Broker.Template {
+	// A send that created the topic has changed its route too.
+	if v.StaleRoute || v.Outcome == Stored && p.attempt.Broker.Template {
 		t.pool.config.Routes.Hint(t.name)
 	}
 }
 
 func (t *topic) failedToConnect(p *partition, err error, now time.Time) {
-	if b := p.broker; b.Address == p.flight.Broker.Address {
+	if b := p.broker; b.Address == p.attempt.Broker.Address {
 		b.silent = false
 		b.health.fail(now, asError(err, CodeBrokerUnreachable))
 		t.pool.config.Routes.Hint(t.name)
@@ -127,9 +127,9 @@ func (t *topic) expire(now time.Time) {
 	}
 }
 
-// end fails whatever of a call has no result yet: for the given cause, or else for the best one known.
+// end fails the messages of a call that have no result yet. A nil cause means the most specific one known.
 func (t *topic) end(c *call, cause *Error) {
-	// Room that this frees must not change the reason for which the later items had none.
+	// Note first why these items found no room, because failing the others frees some.
 	for _, it := range c.unadmitted {
 		it.cause = c.shared(t.noRoom(it))
 	}
@@ -149,7 +149,7 @@ func (t *topic) causeOfWait(it *item) *Error {
 	}
 	b := p.broker
 	switch known := cmp.Or(it.cause, p.health.cause, b.health.cause); {
-	case it.state == flying:
+	case it.state == inFlight:
 		return &Error{Code: CodeOutcomeUnknown, Detail: fmt.Sprintf("%s at %s had not answered by the deadline; "+
 			"the message may have been stored, so sending it again may duplicate it", b.Name, b.Address)}
 	case !b.live:
@@ -171,7 +171,7 @@ func (t *topic) causeOfWait(it *item) *Error {
 // fail is the one place that decides between NotStored and Unknown.
 func (t *topic) fail(it *item, cause *Error) {
 	switch {
-	case it.doubtful || it.state == flying:
+	case it.maybeStored || it.state == inFlight:
 		it.result.Outcome, it.result.Err = Unknown, unknownOutcome(cause)
 	case it.predecessorFailed():
 		it.result.Outcome, it.result.Err = NotStored, &Error{Code: CodePredecessorFailed, Detail: "an earlier message " +
@@ -228,7 +228,7 @@ func (t *topic) finish(it *item) {
 }
 
 func (c *call) releaseMemory() {
-	if c.open == 0 && c.flying == 0 {
+	if c.open == 0 && c.inFlight == 0 {
 		c.memory.Release()
 	}
 }

@@ -10,7 +10,7 @@ import (
 const (
 	firstBackoff = 20 * time.Millisecond
 	maxBackoff   = time.Second
-	// lateStoreTime is how long a working broker is expected to hold on to an abandoned request.
+	// lateStoreTime is how long after an unknown outcome a working broker may still store the message.
 	lateStoreTime = 30 * time.Second
 )
 
@@ -19,13 +19,13 @@ const (
 type partition struct {
 	queue  routecache.Queue
 	broker *broker
-	// index is its number in the layout in force, or -1 if it has left that.
+	// index is its number in the current layout, or -1 if that layout does not have it.
 	index int
 	// writable is set while both the layout and the route have it.
 	writable bool
 	health   health
 
-	// The two kinds wait apart, because a cut-over holds only one and a failure moves only the other.
+	// There are two queues, because a cut-over holds back only keyed messages, and a failure moves only keyless ones.
 	keyed, keyless itemList
 	queuedBytes    int
 	// pending counts the messages here that have no result yet, sent or not.
@@ -34,10 +34,10 @@ type partition struct {
 
 	state producerState
 	since time.Time
-	// inWindow is set while it uses a place in its broker's window, and inLine while it waits for one.
-	inWindow, inLine bool
-	stalled          bool
-	flight           *flight
+	// inWindow is set while it uses a place in its broker's window, and awaitsWindow while it waits for one.
+	inWindow, awaitsWindow bool
+	stalled                bool
+	attempt                *attempt
 }
 
 type producerState uint8
@@ -55,16 +55,16 @@ type broker struct {
 	live   bool
 	health health
 	kinds  acceptedKinds
-	// pipelined is set if it takes no batches, so that each message of a flight is a request.
+	// pipelined is set if it takes no batches, so that each message of an attempt is a request.
 	pipelined bool
-	// windowUsed counts the keyless requests under way; line holds the partitions that wait to make one.
-	windowUsed int
-	line       []*partition
-	// silent is set from a request's stalling until the next one ends.
+	// windowUsed counts the keyless requests in flight. windowWaiters are the partitions that wait to make one.
+	windowUsed    int
+	windowWaiters []*partition
+	// silent is set when a request stalls, and cleared when any request ends.
 	silent bool
-	// doubtedAt is when a keyed attempt last ended unknown. It is cleared once the broker stores
+	// maybeStoredAt is when a keyed attempt last had an unknown outcome. It is cleared once the broker stores
 	// something lateStoreTime after that.
-	doubtedAt time.Time
+	maybeStoredAt time.Time
 }
 
 // health is the recent failures of a partition or a broker.
@@ -74,7 +74,7 @@ type health struct {
 	cause    *Error
 }
 
-// fail backs off once per round, however many requests failed in it.
+// fail starts a back-off. Failures during that back-off do not lengthen it.
 func (h *health) fail(now time.Time, cause *Error) {
 	h.cause = cause
 	if now.Before(h.retryAt) {
@@ -133,7 +133,7 @@ func (p *partition) move(it *item, to *partition) {
 	to.add(it)
 }
 
-// An itemList is linked through its items, so that an expired one leaves it at no cost.
+// An itemList is linked through its items, so that an expired item is removed in constant time.
 type itemList struct {
 	head, tail *item
 	length     int

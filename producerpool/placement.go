@@ -13,43 +13,43 @@ import (
 // placement is where a topic's messages go.
 type placement struct {
 	snapshot *routecache.Snapshot
-	// layout is in force, and numbered holds its partitions. upcoming is the one to cut over to, or nil.
+	// layout is the current one, and numbered holds its partitions. upcoming is the one to cut over to, or nil.
 	layout, upcoming *routecache.Layout
 	numbered         []*partition
-	// partitions also has those that have left the layout and are still in use.
+	// partitions also has those of older layouts that are still in use.
 	partitions []*partition
 	brokers    map[string]*broker
 
-	// rotation is where keyless messages may go, with the brokers taking turns; cursor is where they gather.
+	// rotation is where keyless messages may go, with the brokers taking turns. cursor is where they go now.
 	rotation []*partition
 	cursor   int
 
-	// keyedFlights counts requests under way with keyed messages of the layout in force,
+	// keyedInFlight counts requests in flight with keyed messages of the current layout,
 	// and keyedAnsweredAt is when the last of them ended.
-	keyedFlights    int
+	keyedInFlight   int
 	keyedAnsweredAt time.Time
 }
 
-// follow takes over a new snapshot, and cuts over when that is due. A nil snapshot changes nothing:
+// follow applies a new snapshot, and cuts over when that is due. A nil snapshot changes nothing:
 // messages that are pending when their route is dropped keep the last one.
 func (t *topic) follow(snapshot *routecache.Snapshot, now time.Time) {
 	changed := false
 	if snapshot != nil && snapshot != t.snapshot {
 		// The caller read it before locking, so there may be a newer one.
-		changed = t.learn(cmp.Or(t.pool.config.Routes.Peek(t.name), snapshot), now)
+		changed = t.setSnapshot(cmp.Or(t.pool.config.Routes.Peek(t.name), snapshot), now)
 	}
 	for t.upcoming != nil && t.mayCutOver(now) {
 		t.cutOver()
 		changed = true
 	}
 	if changed {
-		t.arrange()
-		t.reconsider(now)
+		t.applyRoute()
+		t.advance(now)
 	}
 }
 
-// learn reports whether the snapshot changes where messages go.
-func (t *topic) learn(snapshot *routecache.Snapshot, now time.Time) bool {
+// setSnapshot reports whether the snapshot changes where messages go.
+func (t *topic) setSnapshot(snapshot *routecache.Snapshot, now time.Time) bool {
 	old := t.snapshot
 	t.snapshot = snapshot
 	if old == nil {
@@ -78,7 +78,7 @@ func (t *topic) layoutAfter(current *routecache.Layout) *routecache.Layout {
 	}
 }
 
-// enterLayout numbers the partitions anew. One that is in both layouts keeps its queue and its flight.
+// enterLayout numbers the partitions anew. One that is in both layouts keeps its queue and its attempt.
 func (t *topic) enterLayout(layout *routecache.Layout) {
 	existing := make(map[routecache.Queue]*partition, len(t.partitions))
 	for _, p := range t.partitions {
@@ -98,8 +98,8 @@ func (t *topic) enterLayout(layout *routecache.Layout) {
 	}
 }
 
-// arrange applies the route to the layout's partitions, and lets go of those that nothing uses.
-func (t *topic) arrange() {
+// applyRoute marks the partitions that the route lets us write to, and drops those that nothing uses.
+func (t *topic) applyRoute() {
 	t.partitions = slices.DeleteFunc(t.partitions, func(p *partition) bool {
 		return p.index < 0 && p.pending == 0 && p.state == idle
 	})
@@ -140,6 +140,6 @@ func (t *topic) arrangeRotation() {
 	}
 	slices.SortStableFunc(t.rotation, func(a, b *partition) int { return cmp.Compare(a.queue.ID, b.queue.ID) })
 	if t.cursor = slices.Index(t.rotation, current); t.cursor < 0 {
-		t.cursor = rand.N(max(len(t.rotation), 1)) // Sidecars that start together should not crowd one partition.
+		t.cursor = rand.N(max(len(t.rotation), 1)) // Sidecars that start together should not all choose one partition.
 	}
 }

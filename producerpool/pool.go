@@ -1,8 +1,9 @@
 // Package producerpool sends messages through one producer and one queue per partition. It routes,
-// limits, batches and retries, and gives every message exactly one true result.
+// limits, batches and retries, and gives every message exactly one result.
 //
 // Within a layout, the messages of one key are stored in the order in which they were admitted.
-// Only what is surely not stored is sent again unasked, and a NotStored message never appears.
+// By default a message is sent again only if it is certain not to have been stored.
+// A NotStored message never reaches a consumer.
 package producerpool
 
 import (
@@ -16,7 +17,7 @@ import (
 	"mqgateway/routecache"
 )
 
-// sweepEvery is how often topics without traffic follow their routes.
+// sweepEvery is how often topics without traffic check for a new route.
 const sweepEvery = time.Second
 
 // A Pool is the producers of all topics. It is safe for concurrent use.
@@ -31,10 +32,12 @@ type Pool struct {
 	admitting     context.Context
 	stopAdmitting context.CancelFunc
 
-	// ctx carries every send, so that no caller's disconnect can fail a neighbour.
+	// Every send runs under ctx, so that one caller's disconnect cannot fail another's messages.
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	// work leads to the idle workers.
+	work chan work
 }
 
 // New starts a Pool. It connects to nothing until the first message.
@@ -42,12 +45,15 @@ func New(config Config) (*Pool, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	p := &Pool{config: config.withDefaults()}
+	p := &Pool{config: config.withDefaults(), work: make(chan work)}
 	p.admitting, p.stopAdmitting = context.WithCancel(context.Background())
 	p.memory.limit, p.memory.closing = p.config.MaxPendingBytes, p.admitting.Done()
-	p.memory.join("") // Kept for good, so that reserving for no topic allocates no share.
+	p.memory.join("") // Never left, so that reserving for no topic allocates no share.
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.running.Go(p.sweep)
+	for range keptWorkers {
+		p.running.Go(p.runWorker)
+	}
 	return p, nil
 }
 
@@ -75,8 +81,8 @@ func checkSettings(settings *TopicConfig) *Error {
 }
 
 // Prepare checks a message and gives it its id, without any I/O. The error is an *Error.
-// Publish prepares what is not prepared yet, so this is for callers who want to go on without
-// the bad messages of a request. A partition number is checked only if the route is in memory.
+// Publish prepares what is not prepared yet, so this is for callers that want to skip
+// the invalid messages of a request. A partition number is checked only if the route is in memory.
 func (p *Pool) Prepare(topic string, m *Message) error {
 	settings, err := p.checkedSettings(topic)
 	if err != nil {
@@ -257,6 +263,7 @@ func (p *Pool) sweep() {
 	for {
 		select {
 		case <-p.ctx.Done():
+			close(p.work) // Close has removed every topic, so no attempt can start.
 			return
 		case <-ticker.C:
 			for t := range p.allTopics {
@@ -266,13 +273,15 @@ func (p *Pool) sweep() {
 	}
 }
 
-// Close stops admitting, and waits until every admitted message has its result. When ctx ends first,
-// what is still queued fails, what is on the wire stays unknown, and the error says so.
+// Close stops admitting, and waits until every admitted message has its result. If ctx ends first,
+// queued messages fail, messages in flight become Unknown, and the error says how many there were.
 func (p *Pool) Close(ctx context.Context) error {
 	p.stopAdmitting()
 	var drains []<-chan struct{}
 	for t := range p.allTopics {
-		drains = append(drains, t.beginDrain())
+		if drained := t.beginDrain(); drained != nil {
+			drains = append(drains, drained)
+		}
 	}
 	for _, drained := range drains {
 		select {
@@ -282,7 +291,7 @@ func (p *Pool) Close(ctx context.Context) error {
 	}
 	abandoned := 0
 	for t := range p.allTopics {
-		abandoned += t.abandon()
+		abandoned += t.failPending()
 	}
 	p.cancel()
 	p.running.Wait()

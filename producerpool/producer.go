@@ -7,14 +7,17 @@ import (
 )
 
 const (
-	// A broker's cost is per request, not per message. So only a small window of keyless requests
-	// is under way per topic and broker, and what arrives meanwhile leaves as one batch.
+	// A broker's cost is per request, not per message. So a topic has only a small window of keyless
+	// requests in flight to each broker, and the messages that arrive meanwhile are sent as one batch.
 	window           = 2
 	maxBatchMessages = 1000
 	maxBatchBytes    = 512 << 10
-	// retryMargin is the least time that a repeated attempt needs. With less, a sure failure
-	// would only be turned into an unknown one.
+	// retryMargin is the least time that a repeated attempt needs. With less, a retry would
+	// only turn not_stored into unknown.
 	retryMargin = 25 * time.Millisecond
+	// keptWorkers goroutines wait for attempts to make. A new goroutine has to grow its stack,
+	// which is a tenth of the cost of a single send, so one is started only when these are all busy.
+	keptWorkers = 16
 )
 
 // sendable returns the first keyed and the first keyless item that the partition may send now.
@@ -47,17 +50,17 @@ func (t *topic) dispatch(p *partition, now time.Time) {
 		b.windowUsed++
 		p.inWindow = true
 		t.start(p, now)
-	case !p.inLine:
-		p.inLine = true
-		b.line = append(b.line, p)
+	case !p.awaitsWindow:
+		p.awaitsWindow = true
+		b.windowWaiters = append(b.windowWaiters, p)
 	}
 }
 
-func (t *topic) serveLine(b *broker, now time.Time) {
-	for len(b.line) > 0 && b.windowUsed < window {
-		p := b.line[0]
-		b.line = slices.Delete(b.line, 0, 1)
-		p.inLine = false
+func (t *topic) fillWindow(b *broker, now time.Time) {
+	for len(b.windowWaiters) > 0 && b.windowUsed < window {
+		p := b.windowWaiters[0]
+		b.windowWaiters = slices.Delete(b.windowWaiters, 0, 1)
+		p.awaitsWindow = false
 		t.dispatch(p, now)
 	}
 }
@@ -70,55 +73,69 @@ func (t *topic) leaveWindow(p *partition) {
 }
 
 func (t *topic) start(p *partition, now time.Time) {
-	if p.flight == nil {
-		p.flight = &flight{Batch: Batch{Topic: t.name, Queue: p.queue.ID}}
+	if p.attempt == nil {
+		p.attempt = &attempt{Batch: Batch{Topic: t.name, Queue: p.queue.ID}}
 	}
-	p.state, p.since, p.flight.Broker = connecting, now, p.broker.Broker
+	p.state, p.since, p.attempt.Broker = connecting, now, p.broker.Broker
 	t.producers++
 	if t.spareGoroutine {
 		t.spareGoroutine, t.handedOver = false, p
 		return
 	}
-	t.pool.running.Add(1)
-	go t.produce(p)
+	select {
+	case t.pool.work <- work{t, p}:
+	default:
+		t.pool.running.Go(func() { t.produce(p) })
+	}
 }
 
-// produce makes one attempt for a partition, and goes on with the next that this one's end lets start.
+// A work is a partition that is ready for an attempt.
+type work struct {
+	topic     *topic
+	partition *partition
+}
+
+func (p *Pool) runWorker() {
+	for w := range p.work {
+		w.topic.produce(w.partition)
+	}
+}
+
+// produce makes one attempt for a partition. If its end lets another attempt start, produce makes that one too.
 func (t *topic) produce(p *partition) {
-	defer t.pool.running.Done()
 	for p != nil {
-		// Callers that are ready to run get to join the batch. With none, this costs no wait.
+		// Let callers that are ready to run join the batch. If there are none, this returns at once.
 		runtime.Gosched()
-		f := p.flight
-		sender, err := t.pool.config.Backend.Connect(t.pool.ctx, f.Broker)
+		a := p.attempt
+		sender, err := t.pool.config.Backend.Connect(t.pool.ctx, a.Broker)
 
 		t.mu.Lock()
 		now := time.Now()
-		troubled := err != nil
-		if troubled {
+		failed := err != nil
+		if failed {
 			t.failedToConnect(p, err, now)
-		} else if t.board(p, now) {
+		} else if t.fillBatch(p, now) {
 			t.unlock()
-			f.send(t.pool.ctx, sender)
+			a.send(t.pool.ctx, sender)
 			t.mu.Lock()
 			now = time.Now()
-			troubled = f.worst().Outcome != Stored
-			t.settle(p, now)
+			failed = a.worst().Outcome != Stored
+			t.applyVerdicts(p, now)
 		}
-		p = t.stop(p, troubled, now)
+		p = t.stop(p, failed, now)
 		t.unlock()
 	}
 }
 
-// board fills the flight with what has gathered, in order of admission, and reports whether anything had.
-func (t *topic) board(p *partition, now time.Time) bool {
+// fillBatch moves queued messages into the attempt, in order of admission, and reports whether there were any.
+func (t *topic) fillBatch(p *partition, now time.Time) bool {
 	t.expire(now)
-	f := p.flight
-	if f.Broker.Address != p.broker.Address {
+	a := p.attempt
+	if a.Broker.Address != p.broker.Address {
 		return false
 	}
-	f.Broker, f.Layout, f.partition, f.pipelined = p.broker.Broker, t.layout.Version, p.index, p.broker.pipelined
-	for size := 0; len(f.items) < maxBatchMessages; {
+	a.Broker, a.Layout, a.partition, a.pipelined = p.broker.Broker, t.layout.Version, p.index, p.broker.pipelined
+	for size := 0; len(a.items) < maxBatchMessages; {
 		it, keyless := t.sendable(p, now)
 		if it == nil || keyless != nil && keyless.sequence < it.sequence {
 			it = keyless
@@ -130,27 +147,27 @@ func (t *topic) board(p *partition, now time.Time) bool {
 			t.fail(it, it.cause)
 			continue
 		}
-		if size += it.message.wireSize(); len(f.items) > 0 && (size > maxBatchBytes || !p.broker.shareBatch(f.items[0], it) || !f.canPipeline(it)) {
+		if size += it.message.wireSize(); len(a.items) > 0 && (size > maxBatchBytes || !p.broker.mayShareBatch(a.items[0], it) || !a.canPipeline(it)) {
 			break
 		}
 		p.dequeue(it)
-		it.state = flying
-		it.call.flying++
-		f.items, f.Messages = append(f.items, it), append(f.Messages, it.message)
-		f.keyed = f.keyed || it.message.Keyed()
+		it.state = inFlight
+		it.call.inFlight++
+		a.items, a.Messages = append(a.items, it), append(a.Messages, it.message)
+		a.keyed = a.keyed || it.message.Keyed()
 	}
-	if len(f.items) == 0 {
+	if len(a.items) == 0 {
 		return false
 	}
-	if f.keyed {
-		t.keyedFlights++
+	if a.keyed {
+		t.keyedInFlight++
 	}
 	p.state = sending
-	t.turn(p)
+	t.advanceCursor(p)
 	return true
 }
 
-func (b *broker) shareBatch(first, next *item) bool {
+func (b *broker) mayShareBatch(first, next *item) bool {
 	return b.mayBatch(first) && b.mayBatch(next) && first.message.encoded.Class == next.message.encoded.Class
 }
 
@@ -159,7 +176,7 @@ func (b *broker) mayBatch(it *item) bool {
 }
 
 // stop ends the partition's attempt, and returns the partition that its goroutine serves next, or nil.
-func (t *topic) stop(p *partition, troubled bool, now time.Time) *partition {
+func (t *topic) stop(p *partition, failed bool, now time.Time) *partition {
 	p.state, p.stalled = idle, false
 	t.producers--
 	t.leaveWindow(p)
@@ -168,11 +185,11 @@ func (t *topic) stop(p *partition, troubled bool, now time.Time) *partition {
 	if t.upcoming != nil {
 		t.follow(t.snapshot, now)
 	}
-	if troubled {
-		t.steer(now)
+	if failed {
+		t.moveKeyless(now)
 	}
 	t.admitWaiters(now)
-	t.serveLine(p.broker, now)
+	t.fillWindow(p.broker, now)
 	t.dispatch(p, now)
 	t.spareGoroutine = false
 	return t.handedOver

@@ -2,7 +2,7 @@ package producerpool
 
 import "time"
 
-// An Outcome says what became of a message.
+// An Outcome says what happened to a message.
 type Outcome uint8
 
 // The outcomes. The zero value is the one that promises nothing.
@@ -36,7 +36,7 @@ type Result struct {
 	Outcome Outcome
 	ID      string
 
-	// Partition, Broker and Queue say where a Stored message is. Partition is -1 if its queue has left the layout.
+	// Partition, Broker and Queue say where a Stored message is. Partition is -1 if the layout no longer has its queue.
 	Partition int
 	Broker    string
 	Queue     int
@@ -47,7 +47,7 @@ type Result struct {
 	// Unconfirmed is "flush" or "replica" if the broker stored the message but could not confirm that step.
 	Unconfirmed string
 
-	// Replayed is set by whoever suppresses repeats, if this is the result of an earlier send.
+	// Replayed is set by a stage that suppresses repeats, if this is the result of an earlier send.
 	Replayed bool
 
 	// Err is the cause of a NotStored or Unknown outcome.
@@ -59,7 +59,7 @@ type Error struct {
 	Code Code
 	// Field names the part of a message that is at fault, such as "tag" or "properties.color", if any is.
 	Field string
-	// Detail gives the cause and the mend.
+	// Detail gives the cause, and how to fix it.
 	Detail string
 }
 
@@ -74,7 +74,7 @@ func (e *Error) Error() string {
 // A Code is the kind of an Error. More may be added.
 type Code string
 
-// Faults of the message, which no retry mends.
+// Faults of the message, which a retry does not fix.
 const (
 	CodeInvalidRequest      Code = "invalid_request"
 	CodeUnsupportedByBroker Code = "unsupported_by_broker"
@@ -98,7 +98,7 @@ const (
 	CodeTooManyTopics Code = "too_many_topics"
 )
 
-// Conditions that may pass.
+// Temporary conditions.
 const (
 	CodeNameServerUnreachable Code = "nameserver_unreachable"
 	CodeBrokerUnreachable     Code = "broker_unreachable"

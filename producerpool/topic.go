@@ -6,14 +6,14 @@ import (
 )
 
 const (
-	// tickEvery is how often a topic with messages pending looks at its route and its requests.
+	// tickEvery is how often a topic with messages pending checks its route, and its requests in flight.
 	tickEvery = 50 * time.Millisecond
 	// stallAfter is how long a request goes unanswered before keyless messages avoid its broker.
 	stallAfter = 500 * time.Millisecond
 )
 
 // A topic is the partitions of one name. One mutex guards them all, because the topic's limit,
-// the steering of keyless messages and a cut-over each span partitions. No I/O happens under it.
+// the routing of keyless messages and a cut-over each span partitions. No I/O happens under it.
 type topic struct {
 	pool     *Pool
 	name     string
@@ -23,7 +23,7 @@ type topic struct {
 	share         *share
 
 	mu sync.Mutex
-	// removed is set once the pool has let go of the topic. Nothing is admitted or started after that.
+	// removed is set once the pool has removed the topic. Nothing is admitted or started after that.
 	removed bool
 	// drained is set by Close, and closed when the last call has its results.
 	drained chan struct{}
@@ -35,12 +35,12 @@ type topic struct {
 	waiters  []*call
 	pending  int
 	sequence uint64
-	// finished are calls whose results are complete. They and the cutovers are handed over after unlocking.
+	// finished are calls whose results are complete. unlock reports them and the cutovers.
 	finished *call
 	cutovers []Cutover
 
 	producers int
-	// While spareGoroutine is set, the next partition to start is handedOver to it.
+	// spareGoroutine is set while a goroutine is ending an attempt. The next partition to start is handedOver to it.
 	spareGoroutine bool
 	handedOver     *partition
 
@@ -62,7 +62,7 @@ func (t *topic) unlock() {
 	t.finished, t.cutovers = nil, nil
 	t.mu.Unlock()
 	for _, cutover := range cutovers {
-		t.pool.announce(cutover)
+		t.pool.reportCutover(cutover)
 	}
 	if c == nil {
 		return
@@ -83,7 +83,7 @@ func (t *topic) unlock() {
 	}
 }
 
-// wake makes sure of a tick no later than the given time. One timer serves all of the topic's waits.
+// wake schedules a tick for the given time, unless an earlier one is due. One timer serves all of the topic's waits.
 func (t *topic) wake(at time.Time) {
 	if t.removed || !t.wakeAt.IsZero() && !at.Before(t.wakeAt) {
 		return
@@ -119,7 +119,7 @@ func (t *topic) tick() {
 			t.pool.config.Routes.Hint(t.name)
 		}
 	}
-	t.reconsider(now)
+	t.advance(now)
 	if len(t.calls) > 0 {
 		t.wake(t.calls[0].deadline)
 	}
@@ -130,16 +130,16 @@ func (t *topic) tick() {
 	// No budget covers an idle topic, so it must not keep the buffers that a burst made large.
 	t.calls, t.waiters = nil, nil
 	for _, p := range t.partitions {
-		p.flight = nil
+		p.attempt = nil
 	}
 }
 
-// reconsider does whatever has become possible: after a wait, or a change of route or layout.
-func (t *topic) reconsider(now time.Time) {
-	t.steer(now)
+// advance moves, admits and sends the messages that a timer, or a new route or layout, has unblocked.
+func (t *topic) advance(now time.Time) {
+	t.moveKeyless(now)
 	t.admitWaiters(now)
 	for _, b := range t.brokers {
-		t.serveLine(b, now)
+		t.fillWindow(b, now)
 	}
 	for _, p := range t.partitions {
 		t.dispatch(p, now)
@@ -167,7 +167,8 @@ func (t *topic) remove() {
 	}
 }
 
-// beginDrain refuses what has not been admitted, and returns a channel that is closed when the rest is done.
+// beginDrain refuses the messages that wait for room. It returns a channel that is closed when the
+// admitted ones have their results, or nil if there are none.
 func (t *topic) beginDrain() <-chan struct{} {
 	t.mu.Lock()
 	defer t.unlock()
@@ -181,19 +182,14 @@ func (t *topic) beginDrain() <-chan struct{} {
 	}
 	t.waiters = nil
 	t.flush(time.Now())
-	if len(t.calls) == 0 {
-		drained := make(chan struct{})
-		close(drained)
-		return drained
-	}
-	if t.drained == nil {
+	if len(t.calls) > 0 && t.drained == nil {
 		t.drained = make(chan struct{})
 	}
 	return t.drained
 }
 
-// abandon gives every pending message the result that it has now, and returns how many there were.
-func (t *topic) abandon() int {
+// failPending ends every pending message as NotStored or Unknown, and returns how many there were.
+func (t *topic) failPending() int {
 	t.mu.Lock()
 	defer t.unlock()
 	abandoned := t.pending

@@ -12,7 +12,7 @@ import (
 // A TopicView is a topic's partitions at one moment.
 type TopicView struct {
 	Snapshot *routecache.Snapshot
-	// Layout is the version in force, which numbers the Partitions.
+	// Layout is the current version, which numbers the Partitions.
 	Layout     int64
 	Partitions []PartitionView
 	Settings   *TopicConfig
@@ -85,7 +85,7 @@ func (p *Pool) Describe(ctx context.Context, topic string) (*TopicView, error) {
 	return p.View(snapshot), nil
 }
 
-// View is Describe for a route that is at hand. It does no I/O, and does not count as a use of the topic.
+// View is Describe for a route that the caller already has. It does no I/O, and does not count as a use of the topic.
 func (p *Pool) View(snapshot *routecache.Snapshot) *TopicView {
 	t := p.topicFor(snapshot.Topic)
 	t.mu.Lock()
@@ -140,7 +140,7 @@ func (t *topic) stats() TopicStats {
 	return stats
 }
 
-// InFlightIDs returns the ids of the topic's messages that a broker has been sent and has yet to answer.
+// InFlightIDs returns the ids of the topic's messages that were sent to a broker and have no answer yet.
 // One whose deadline has passed stays among them, and may still be stored.
 func (p *Pool) InFlightIDs(topic string) []string {
 	t := p.topic(topic)
@@ -151,8 +151,8 @@ func (p *Pool) InFlightIDs(topic string) []string {
 	defer t.mu.Unlock()
 	var ids []string
 	for _, partition := range t.partitions {
-		if partition.flight != nil {
-			for _, m := range partition.flight.Messages {
+		if partition.attempt != nil {
+			for _, m := range partition.attempt.Messages {
 				ids = append(ids, m.ID())
 			}
 		}

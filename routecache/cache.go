@@ -2,8 +2,8 @@
 // a Source, and keeps the routes in use fresh in the background.
 //
 // Processes that share a Redis form a fleet. They take turns to ask the Source, and agree on the
-// layout that keys hash over, by a timetable alone: there are no members, acknowledgements or locks.
-// Neither Redis nor the Source can take a good route away by failing.
+// layout that keys hash over. A new layout starts at an agreed time, so there are no member lists,
+// acknowledgements or locks. When Redis or the Source fails, the routes in memory stay in use.
 package routecache
 
 import (
@@ -38,20 +38,19 @@ type Cache struct {
 	// topics maps names to *topic. Reading takes no lock; changing takes mu.
 	topics  sync.Map
 	size    atomic.Int64
-	misses  misses
 	lookups struct{ nameServer, redis, template atomic.Uint64 }
 
-	// inProgress maps each lookupKey to its *sharedLookup, which holds one of the lookupSlots.
-	inProgress  sync.Map
+	// Each look-up in progress holds one of the lookupSlots.
 	lookupSlots *semaphore.Weighted
 
-	sourceWarnings, redisWarnings, rubbishWarnings rate.Sometimes
+	sourceWarnings, redisWarnings rate.Sometimes
 
 	// mu is taken before any topic's mutex.
 	mu     sync.Mutex
 	closed bool
-	// invented are the topics that a send created. They yield their place to ones that existed.
-	invented map[*topic]struct{}
+	// autoCreated are the topics that a send created. At MaxTopics they are evicted for topics that already existed.
+	autoCreated   map[*topic]struct{}
+	sharedLookups map[lookupKey]*sharedLookup
 	// addresses is the last address seen of each broker.
 	addresses map[string]string
 }
@@ -64,15 +63,14 @@ func New(config Config) (*Cache, error) {
 	config = config.withDefaults()
 	c := &Cache{
 		config: config, log: config.Logger, lookupSlots: semaphore.NewWeighted(maxLookups),
-		backlog:  make(chan *topic, min(config.MaxTopics, maxBacklog)),
-		invented: map[*topic]struct{}{}, addresses: map[string]string{},
-	}
-	for _, warnings := range []*rate.Sometimes{&c.sourceWarnings, &c.redisWarnings, &c.rubbishWarnings} {
-		warnings.Interval = warningSpacing
+		backlog:     make(chan *topic, min(config.MaxTopics, maxBacklog)),
+		autoCreated: map[*topic]struct{}{}, addresses: map[string]string{},
+		sharedLookups:  map[lookupKey]*sharedLookup{},
+		sourceWarnings: rate.Sometimes{Interval: warningSpacing}, redisWarnings: rate.Sometimes{Interval: warningSpacing},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if config.Redis != nil {
-		c.fleet = newFleet(config.Redis, config.Fleet, c.foundRubbish)
+		c.fleet = newFleet(config.Redis, config.Fleet, c.log)
 		c.running.Go(c.watch)
 	}
 	for range refreshWorkers {
@@ -103,7 +101,7 @@ func (c *Cache) Get(ctx context.Context, topic string) (*Snapshot, error) {
 	return c.lookup(ctx, lookupKey{topic: topic, create: c.config.Topic(topic).AutoCreate})
 }
 
-// Find is Get for those who only look: it never leads to a topic being created.
+// Find is like Get, but never leads to a topic being created.
 func (c *Cache) Find(ctx context.Context, topic string) (*Snapshot, error) {
 	if snapshot := c.Current(topic); snapshot != nil && len(snapshot.Route.Queues) > 0 {
 		return snapshot, nil
@@ -121,7 +119,7 @@ func (c *Cache) Current(topic string) *Snapshot {
 	return t.snapshot.Load()
 }
 
-// Peek is Current for observers: it does not keep an idle topic from being dropped.
+// Peek is like Current, but does not keep an idle topic from being dropped.
 func (c *Cache) Peek(topic string) *Snapshot {
 	if t := c.topic(topic); t != nil {
 		return t.snapshot.Load()
@@ -139,12 +137,12 @@ func (c *Cache) Snapshots() []*Snapshot {
 	return all
 }
 
-// HasRoutes reports whether any route is at hand without the Source: in memory, or in Redis for this fleet.
+// HasRoutes reports whether any route is available without the Source: in memory, or in Redis for this fleet.
 func (c *Cache) HasRoutes(ctx context.Context) bool {
 	return c.size.Load() > 0 || c.fleet != nil && c.fleet.hasRoutes(ctx)
 }
 
-// Lookups counts the questions put to the Source, and the routes taken from Redis instead.
+// Lookups counts the queries to the Source, and the routes taken from Redis instead.
 func (c *Cache) Lookups() map[Origin]uint64 {
 	return map[Origin]uint64{
 		FromNameServer: c.lookups.nameServer.Load(),
@@ -167,8 +165,4 @@ func (c *Cache) redisFailed(err error) {
 	if c.ctx.Err() == nil && !errors.Is(err, redis.ErrClosed) {
 		c.redisWarnings.Do(func() { c.log.Warn("routes are not being shared through Redis", "error", err) })
 	}
-}
-
-func (c *Cache) foundRubbish(key string, cause error) {
-	c.rubbishWarnings.Do(func() { c.log.Warn("replacing rubbish in Redis", "key", key, "error", cause) })
 }

@@ -21,9 +21,9 @@ const (
 	changesPerRead = 256
 )
 
-// pulseScript keeps the change stream alive, and returns the epoch, the stream's last id and what
-// it had to remove. The epoch is a random word that changes when Redis has lost its data.
-const pulseScript = `
+// positionScript keeps the change stream from expiring, and returns the epoch, the stream's last id and any
+// corrupt key that it deleted. The epoch is a random value that changes when Redis has lost its data.
+const positionScript = `
 local removed = ''
 for i, wanted in ipairs({'stream', 'string'}) do
   local kind = redis.call('TYPE', KEYS[i]).ok
@@ -40,7 +40,7 @@ local last = redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1]
 return {redis.call('GETRANGE', KEYS[2], 0, 63), last and last[1] or '0-0', removed}
 `
 
-// announce prompts every sidecar to read the topic's entry again. Unlike pub/sub, a stream
+// announce tells every sidecar to read the topic's entry again. Unlike pub/sub, a stream
 // loses nothing while a reader reconnects.
 func (f *fleet) announce(ctx context.Context, topic string) error {
 	ctx, cancel := context.WithTimeout(ctx, redisWait)
@@ -54,16 +54,14 @@ func (f *fleet) position(ctx context.Context) (epoch, lastID string, err error) 
 	ctx, cancel := context.WithTimeout(ctx, redisWait)
 	defer cancel()
 	keys := []string{redisconn.ChangesKey(f.name), redisconn.EpochKey(f.name)}
-	reply, err := f.pulse.Run(ctx, f.redis, keys, rand.Text(), keepFor.Milliseconds()).StringSlice()
+	reply, err := f.positionScript.Run(ctx, f.redis, keys, rand.Text(), keepFor.Milliseconds()).StringSlice()
 	if err != nil {
 		return "", "", err
 	}
 	if len(reply) != 3 {
 		return "", "", fmt.Errorf("a script answered with %d values, not 3", len(reply))
 	}
-	if reply[2] != "" {
-		f.rubbish(redisconn.ChangesKey(f.name), errors.New(reply[2]))
-	}
+	f.warnCorrupt(keys[0], reply[2])
 	return reply[0], reply[1], nil
 }
 
@@ -117,7 +115,7 @@ func (c *Cache) watch() {
 }
 
 // followChanges first compares every topic with Redis, since anything may have happened while
-// nobody listened. That also writes back whatever Redis has lost.
+// this process was not listening. That also writes back whatever Redis has lost.
 func (c *Cache) followChanges() error {
 	var knownEpoch, id string
 	for c.ctx.Err() == nil {
@@ -147,7 +145,7 @@ func (c *Cache) followChanges() error {
 	return nil
 }
 
-// reread takes over what Redis holds of a topic, if the topic is in use here.
+// reread applies a topic's entry in Redis, if the topic is in use here.
 func (c *Cache) reread(name string) error {
 	if c.topic(name) == nil {
 		return nil
@@ -155,7 +153,7 @@ func (c *Cache) reread(name string) error {
 	u := c.newUpdate(name)
 	u.load(noFetch)
 	if u.redisErr == nil {
-		_, _ = u.commit() // Its errors, a deleted topic say, are for whoever next sends to it.
+		_, _ = u.commit() // The next send to the topic meets any error again, such as a deleted topic.
 	}
 	return u.redisErr
 }

@@ -10,7 +10,7 @@ import (
 type clock struct {
 	millis        int64
 	before, after time.Time
-	// own marks this process's clock, which stands in until Redis has first answered.
+	// own marks this process's clock, which is used until Redis has first answered.
 	own bool
 }
 
@@ -21,7 +21,7 @@ func ownClock() clock {
 
 func (c clock) now() int64 { return c.millis + time.Since(c.after).Milliseconds() }
 
-// earliest and latest bracket the moment at which the fleet's clock shows the given time.
+// earliest and latest are the bounds, on our own clock, of the moment at which the fleet's clock shows the given time.
 func (c clock) earliest(millis int64) time.Time {
 	return c.before.Add(time.Duration(millis-c.millis-1) * time.Millisecond)
 }

@@ -28,13 +28,13 @@ type Config struct {
 	MaxTopics int
 	// Topic gives a topic's settings. By default no topic is created, and keys are held for 5 min.
 	Topic func(name string) TopicConfig
-	// Logger hears of changes and failures. By default nothing is logged.
+	// Logger logs changes and failures. By default nothing is logged.
 	Logger *slog.Logger
 }
 
 // TopicConfig holds the settings that may differ between topics.
 type TopicConfig struct {
-	// AutoCreate lets a send make the topic if it does not exist.
+	// AutoCreate lets a send create the topic if it does not exist.
 	AutoCreate bool
 	// KeyHold is how long a vanished broker keeps its place in the layout.
 	KeyHold time.Duration

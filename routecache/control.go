@@ -14,14 +14,14 @@ const maxPause = 24 * time.Hour
 // refreshSpacing bounds the look-ups that callers of Refresh can cause for one topic.
 const refreshSpacing = 100 * time.Millisecond
 
-// Refresh fetches the topic's route now, and has the whole fleet take it over. It never creates a topic.
+// Refresh fetches the topic's route now, and tells the whole fleet to use it. It never creates a topic.
 func (c *Cache) Refresh(ctx context.Context, topic string) (*Snapshot, error) {
 	asked := time.Now()
-	c.misses.forget(topic)
+	c.forgetMiss(topic)
 	return c.control(ctx, topic, func(u *update, current *Snapshot) error {
 		u.announce = true
 		if current.FetchedAt.After(asked) {
-			return nil // The refresh before ours began late enough to serve both.
+			return nil // Another refresh began after this one was asked for.
 		}
 		if err := wait.For(ctx, refreshSpacing-time.Since(current.FetchedAt).Abs()); err != nil {
 			return err
@@ -34,7 +34,7 @@ func (c *Cache) Refresh(ctx context.Context, topic string) (*Snapshot, error) {
 }
 
 // Pause marks the topic as paused for d, which is above zero and at most maxPause. If the snapshot
-// is not Shared, the rest of the fleet hears of it only once Redis is back.
+// is not Shared, the rest of the fleet learns of the pause only once Redis is back.
 func (c *Cache) Pause(ctx context.Context, topic string, d time.Duration) (*Snapshot, error) {
 	if d <= 0 || d > maxPause {
 		return nil, fmt.Errorf("a pause of %v is out of range: it must be above zero and at most %v", d, maxPause)
@@ -69,11 +69,11 @@ func (c *Cache) control(ctx context.Context, name string, change func(*update, *
 	defer c.running.Done()
 	t := c.topic(name)
 	if t == nil {
-		return nil, c.tooManyTopics() // Only an eviction is that quick.
+		return nil, c.tooManyTopics() // The topic was evicted just after Find.
 	}
 	select {
-	case t.controlTurn <- struct{}{}:
-		defer func() { <-t.controlTurn }()
+	case t.controlLock <- struct{}{}:
+		defer func() { <-t.controlLock }()
 	case <-ctx.Done():
 		return nil, fmt.Errorf("an earlier change to %q was still running: %w", name, context.Cause(ctx))
 	}

@@ -13,9 +13,9 @@ import (
 // can be merged without asking who wrote them. Entries are values: their slices and maps never change.
 type entry struct {
 	route Route
-	// fetchedAt is when the look-up of the route began, so that a slow one cannot pass for new.
+	// fetchedAt is when the look-up of the route began, so that the result of a slow look-up does not count as new.
 	fetchedAt int64
-	// gone records a deleted topic, so that no sidecar takes it for a flush and writes it back.
+	// gone records a deleted topic, so that no sidecar mistakes the deletion for a flush and writes the route back.
 	gone bool
 	// away says since when each broker of the layout has been missing from the route, or has been
 	// without the topic while others had it.
@@ -23,13 +23,13 @@ type entry struct {
 
 	layout partitioning
 	next   partitioning // version 0 if none is scheduled
-	// private marks a layout that was chosen while Redis was out of reach. It yields to the fleet's.
+	// private marks a layout that was chosen while Redis was unreachable. The fleet's layout replaces it.
 	private bool
 
 	pausedUntil, pauseSetAt int64
 }
 
-// A partitioning is a layout without a local timetable. Its version is the time at which it starts.
+// A partitioning is a layout without the local times of its cut-over. Its version is the time at which it starts.
 type partitioning struct {
 	version int64
 	queues  []Queue
@@ -37,8 +37,8 @@ type partitioning struct {
 
 const (
 	never int64 = math.MaxInt64
-	// leastTimeToMake is how long a broker has to make a new topic, however short the hold.
-	leastTimeToMake = time.Minute
+	// minCreationTime is how long a broker has to create a new topic, however short the hold.
+	minCreationTime = time.Minute
 )
 
 func (e entry) hasRoute() bool { return e.fetchedAt != 0 && !e.gone }
@@ -50,7 +50,7 @@ func (e entry) latest() partitioning {
 	return e.layout
 }
 
-// merge takes the newer of each part. Ties go to shared, so that everyone ends up alike.
+// merge takes the newer of each part. On a tie shared wins, so that all sidecars agree in the end.
 func merge(held, shared entry) entry {
 	e, older := shared, held
 	if held.fetchedAt > shared.fetchedAt {
@@ -62,7 +62,7 @@ func merge(held, shared entry) entry {
 	if held.pauseSetAt > shared.pauseSetAt {
 		e.pausedUntil, e.pauseSetAt = held.pausedUntil, held.pauseSetAt
 	}
-	// The route may come from one who never saw all of the layout's brokers.
+	// The route may come from a sidecar that never saw all of the layout's brokers.
 	return e.withAbsences(older.away)
 }
 
@@ -73,13 +73,13 @@ func (e entry) withRoute(r Route, at int64) entry {
 }
 
 // withAbsences makes away agree with the route and the layout. A broker's time away counts from
-// when this entry first missed it, else from when others did.
+// when this entry first lacked it, or else from the time in others.
 func (e entry) withAbsences(others map[string]int64) entry {
 	own := e.away
 	e.away = nil
-	unmade := e.route.onlyTemplate()
+	notCreated := e.route.onlyTemplate()
 	for _, q := range e.latest().queues {
-		if b, live := e.route.Broker(q.Broker); live && (unmade || !b.Template) {
+		if b, live := e.route.Broker(q.Broker); live && (notCreated || !b.Template) {
 			continue
 		}
 		if e.away == nil {
@@ -97,13 +97,13 @@ func (e entry) awayBrokers() []string {
 	})
 }
 
-// withoutOverdue is the route less the brokers that have failed to make the topic for all of the hold.
-// A Source keeps those however long they are silent, and their keys would never move.
+// withoutOverdue is the route without the brokers that have not created the topic within the hold.
+// Otherwise a Source would keep them however long they are silent, and their keys would never move.
 func (e entry) withoutOverdue(hold time.Duration) Route {
 	overdue := func(broker string) bool {
 		since, away := e.away[broker]
 		b, _ := e.route.Broker(broker)
-		return away && b.Template && e.fetchedAt-since >= max(hold, leastTimeToMake).Milliseconds()
+		return away && b.Template && e.fetchedAt-since >= max(hold, minCreationTime).Milliseconds()
 	}
 	return Route{
 		Brokers: slices.DeleteFunc(slices.Clone(e.route.Brokers), func(b Broker) bool { return overdue(b.Name) }),
@@ -111,7 +111,7 @@ func (e entry) withoutOverdue(hold time.Duration) Route {
 	}
 }
 
-// deleted keeps only the version, which a topic made again under this name must exceed.
+// deleted keeps only the version, because a new topic with this name needs a higher one.
 func (e entry) deleted(at int64) entry {
 	return entry{gone: true, fetchedAt: max(at, e.fetchedAt+1), layout: partitioning{version: e.latest().version + 1}}
 }
@@ -146,9 +146,9 @@ func (e entry) wantedQueues(hold time.Duration) []Queue {
 type planning struct {
 	now  int64
 	hold time.Duration
-	// lead is the notice that the fleet gets; zero switches at once.
+	// lead is how far ahead the cut-over is scheduled; zero switches at once.
 	lead time.Duration
-	// floor is the highest version that this process has used. The fleet is moved past it.
+	// floor is the highest version that this process has used. The fleet's next version must be higher.
 	floor int64
 	// postponeGrowth keeps a layout whose partitions all still exist.
 	postponeGrowth bool
@@ -196,8 +196,8 @@ func (e entry) replanAt(hold time.Duration) int64 {
 	return at
 }
 
-// sameNews reports whether the fleet would act alike on both entries.
-func (e entry) sameNews(other entry) bool {
+// sameEffect reports whether the fleet would behave the same with both entries.
+func (e entry) sameEffect(other entry) bool {
 	return e.gone == other.gone && e.route.equal(other.route) &&
 		e.latest().version == other.latest().version && e.pauseSetAt == other.pauseSetAt
 }

@@ -10,7 +10,7 @@ import (
 
 const (
 	maxQueues = 1 << 16
-	// maxClockLead bounds how far ahead of the clock a stored time may lie. Newer wins every
+	// maxClockLead bounds how far ahead of the clock a stored time may lie. The newer time wins every
 	// merge, so a time beyond that could never be overwritten.
 	maxClockLead = time.Hour
 )

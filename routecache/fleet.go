@@ -2,22 +2,23 @@ package routecache
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"mqgateway/internal/redisconn"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 )
 
 const (
-	// redisWait is the one short wait that a slow Redis may cost. The gateway's own client waits
+	// redisWait is the deadline of one Redis command. The gateway's own client waits
 	// longer for a command that has begun, while Redis makes progress.
 	redisWait = 250 * time.Millisecond
-	// leaseTime is how long one sidecar has a look-up to itself. A failed one is not released,
-	// so this also paces a fleet's retries.
+	// leaseTime is how long only one sidecar may look a topic up. The lease is kept after a failure,
+	// so this is also the time between a fleet's retries.
 	leaseTime = 2 * time.Second
 	// keepFor outlasts a long weekend without traffic; keepBrieflyFor is for topics that do not exist.
 	keepFor        = 7 * 24 * time.Hour
@@ -25,8 +26,8 @@ const (
 	maxEntryBytes  = 4 << 20
 )
 
-// Every script touches one key, so that Redis Cluster can run it. Each starts by removing what
-// cannot be ours, and ends by returning the time, the entry, a verdict and what it removed.
+// Every script touches one key, so that Redis Cluster can run it. Each first deletes a corrupt key.
+// It returns the time, the entry, 1 if it granted the lease or made the write, and what it deleted.
 //
 // Redis checks maxmemory only at a script's first write, and lets DEL, HDEL and PEXPIRE pass. So
 // the first write of every script here is a SET or an HSET.
@@ -69,15 +70,14 @@ redis.call('PEXPIRE', key, ARGV[5])
 return {now, '', 1, removed}
 `
 
-// fleet is this process's way to the entries in Redis.
+// fleet reads and writes the entries in Redis.
 type fleet struct {
-	redis       redis.UniversalClient
-	name        string
-	read, write *redis.Script
-	pulse       *redis.Script
-	// rubbish is told of whatever lies under our keys and is not ours.
-	rubbish func(key string, cause error)
-	// lastClock carries the fleet's time through an outage.
+	redis                                   redis.UniversalClient
+	name                                    string
+	readScript, writeScript, positionScript *redis.Script
+	log                                     *slog.Logger
+	corruptWarnings                         rate.Sometimes
+	// lastClock gives the fleet's time while Redis is down.
 	lastClock atomic.Pointer[clock]
 }
 
@@ -90,20 +90,16 @@ type view struct {
 	granted bool
 }
 
-func newFleet(client redis.UniversalClient, name string, rubbish func(string, error)) *fleet {
+func newFleet(client redis.UniversalClient, name string, log *slog.Logger) *fleet {
 	return &fleet{
-		redis: client, name: name, rubbish: rubbish,
-		read: redis.NewScript(readScript), write: redis.NewScript(writeScript), pulse: redis.NewScript(pulseScript),
+		redis: client, name: name, log: log, corruptWarnings: rate.Sometimes{Interval: warningSpacing},
+		readScript: redis.NewScript(readScript), writeScript: redis.NewScript(writeScript), positionScript: redis.NewScript(positionScript),
 	}
 }
 
 // load reads a topic's entry, and asks for the lease if it is maxAge old or older.
 func (f *fleet) load(ctx context.Context, topic string, maxAge time.Duration) (view, error) {
-	age := maxAge.Milliseconds()
-	if maxAge == noFetch {
-		age = -1
-	}
-	return f.run(ctx, f.read, topic, age, leaseTime.Milliseconds())
+	return f.run(ctx, f.readScript, topic, maxAge.Milliseconds(), leaseTime.Milliseconds())
 }
 
 // swap stores text in place of the entry that was seen. If it has changed, the new one is returned.
@@ -112,7 +108,7 @@ func (f *fleet) swap(ctx context.Context, topic string, seen view, e entry, text
 	if e.gone || e.route.onlyTemplate() {
 		keep = max(keepBrieflyFor, time.Duration(e.pausedUntil-seen.clock.now())*time.Millisecond)
 	}
-	return f.run(ctx, f.write, topic, seen.text, text, e.fetchedAt, keep.Milliseconds())
+	return f.run(ctx, f.writeScript, topic, seen.text, text, e.fetchedAt, keep.Milliseconds())
 }
 
 // release gives the lease back after a look-up that left nothing to store.
@@ -137,13 +133,19 @@ func (f *fleet) run(ctx context.Context, script *redis.Script, topic string, arg
 	text, _ := reply[1].(string)
 	v := view{text: text, granted: reply[2] == int64(1), clock: clock{millis: now, before: before, after: time.Now()}}
 	f.lastClock.Store(new(v.clock))
-	if removed, _ := reply[3].(string); removed != "" {
-		f.rubbish(key, errors.New(removed))
-	}
+	removed, _ := reply[3].(string)
+	f.warnCorrupt(key, removed)
 	if text != "" {
 		if v.entry, err = decodeEntry(text, now); err != nil {
-			f.rubbish(key, err)
+			f.warnCorrupt(key, err.Error())
 		}
 	}
 	return v, nil
+}
+
+// warnCorrupt does nothing if the cause is empty.
+func (f *fleet) warnCorrupt(key, cause string) {
+	if cause != "" {
+		f.corruptWarnings.Do(func() { f.log.Warn("replacing corrupt data in Redis", "key", key, "error", cause) })
+	}
 }

@@ -192,7 +192,7 @@ func TestRubbishInRedisIsLoggedAndReplaced(t *testing.T) {
 				s := w.Sidecar(simtest.Options{})
 				s.Store("orders", "key")
 				w.Pass(3 * time.Second)
-				if !s.Logged("rubbish", c.cause) {
+				if !s.Logged("corrupt", c.cause) {
 					t.Errorf("no warning gives the cause %q", c.cause)
 				}
 				mended := get(t, w.Sidecar(simtest.Options{}), "orders")

@@ -43,7 +43,7 @@ func FuzzEntry(f *testing.F) {
 		later := now + maxClockLead.Milliseconds() + 1
 		route := Route{Brokers: []Broker{{Name: "new", Address: "new:1"}}, Queues: []Queue{{Broker: "new"}}}
 		news := entry{pauseSetAt: later}.withRoute(route, later).planned(planning{now: later})
-		if merged := merge(news, e); !merged.sameNews(news) {
+		if merged := merge(news, e); !merged.sameEffect(news) {
 			t.Fatalf("%+v outlasts a later look-up: %+v", e, merged)
 		}
 	})

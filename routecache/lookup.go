@@ -4,28 +4,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 )
 
-// maxLookups bounds the look-ups in progress. Each has a goroutine, which may outlive all of its callers.
-const maxLookups = 2048
+const (
+	// maxLookups bounds the look-ups in progress. Each has a goroutine, which may outlive all of its callers.
+	maxLookups = 2048
+	// A topic that does not exist is remembered for missTime. It does not count towards MaxTopics.
+	missTime  = time.Second
+	maxMisses = 1024
+)
 
-// A sharedLookup is one look-up in progress. A caller that stops waiting leaves nothing behind in it.
+// A lookupKey tells a look-up that may create its topic from one that may not.
+type lookupKey struct {
+	topic  string
+	create bool
+}
+
+// A sharedLookup is in progress, or has found that its topic does not exist.
 type sharedLookup struct {
 	done     chan struct{}
 	snapshot *Snapshot
 	err      error
+	// missedAt is zero while it is in progress. The cache's mutex guards it.
+	missedAt time.Time
 }
 
 // lookup serves a topic that is not in memory, or has no write queue. Concurrent callers share one
 // look-up. It runs under the cache's context, so that one caller's deadline does not fail the others.
 func (c *Cache) lookup(ctx context.Context, key lookupKey) (*Snapshot, error) {
-	if err := c.misses.recall(key); err != nil {
-		return nil, err
-	}
 	if c.lookupSlots.TryAcquire(1) || c.lookupSlots.Acquire(ctx, 1) == nil {
 		l := c.startLookup(key)
+		if l == nil {
+			return nil, ErrClosed
+		}
 		select {
 		case <-l.done:
 			return l.snapshot, l.err
@@ -35,31 +49,44 @@ func (c *Cache) lookup(ctx context.Context, key lookupKey) (*Snapshot, error) {
 	return nil, fmt.Errorf("the look-up of %q was still unanswered: %w", key.topic, context.Cause(ctx))
 }
 
-// startLookup returns the key's look-up, and starts one if there is none. It takes over the caller's slot.
+// startLookup returns the key's look-up, and starts one if there is none. It takes over the caller's
+// slot. It returns nil after Close.
 func (c *Cache) startLookup(key lookupKey) *sharedLookup {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.sharedLookups[key]
+	if c.closed || l != nil && (l.missedAt.IsZero() || time.Since(l.missedAt) < missTime) {
+		c.lookupSlots.Release(1)
+		return l
+	}
+	if len(c.sharedLookups) >= maxLookups+maxMisses {
+		maps.DeleteFunc(c.sharedLookups, func(_ lookupKey, l *sharedLookup) bool { return !l.missedAt.IsZero() })
+	}
 	key.topic = strings.Clone(key.topic) // It may be a slice of a large request.
-	value, joined := c.inProgress.LoadOrStore(key, &sharedLookup{done: make(chan struct{}), err: ErrClosed})
-	l, _ := value.(*sharedLookup)
-	finish := func() {
-		c.inProgress.Delete(key)
-		close(l.done)
-		c.lookupSlots.Release(1)
-	}
-	switch {
-	case joined:
-		c.lookupSlots.Release(1)
-	case !c.enter():
-		finish()
-	default:
-		go func() {
-			defer c.running.Done()
-			defer finish()
-			if l.snapshot, l.err = c.lookupNow(key); errors.Is(l.err, ErrNotFound) {
-				c.misses.remember(key, l.err)
-			}
-		}()
-	}
+	l = &sharedLookup{done: make(chan struct{})}
+	c.sharedLookups[key] = l
+	c.running.Go(func() {
+		defer c.lookupSlots.Release(1)
+		defer close(l.done)
+		l.snapshot, l.err = c.lookupNow(key)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if l.missedAt = time.Now(); !errors.Is(l.err, ErrNotFound) {
+			delete(c.sharedLookups, key)
+		}
+	})
 	return l
+}
+
+// forgetMiss makes the next look-up ask again whether the topic exists.
+func (c *Cache) forgetMiss(topic string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, key := range []lookupKey{{topic, false}, {topic, true}} {
+		if l := c.sharedLookups[key]; l != nil && !l.missedAt.IsZero() {
+			delete(c.sharedLookups, key)
+		}
+	}
 }
 
 func (c *Cache) lookupNow(key lookupKey) (*Snapshot, error) {
@@ -70,7 +97,7 @@ func (c *Cache) lookupNow(key lookupKey) (*Snapshot, error) {
 		}
 		maxAge = staleAge
 	} else if c.full() {
-		if !c.hasInvented() {
+		if !c.hasAutoCreated() {
 			return nil, c.tooManyTopics()
 		}
 		create = false
@@ -83,8 +110,8 @@ func (c *Cache) lookupNow(key lookupKey) (*Snapshot, error) {
 	return snapshot, err
 }
 
-// resolve finds a route for a caller who is waiting. One from Redis serves, however old,
-// if the Source cannot be asked.
+// resolve finds a route for a caller who is waiting. If the Source cannot be asked,
+// a route from Redis is used, however old it is.
 func (u *update) resolve(maxAge time.Duration, create bool) (*Snapshot, error) {
 	u.loadFirst(maxAge)
 	usable := u.known.hasRoute() && (create || !u.known.route.onlyTemplate())
@@ -93,7 +120,7 @@ func (u *update) resolve(maxAge time.Duration, create bool) (*Snapshot, error) {
 	}
 	err := u.fetch(create)
 	if usable && u.known.gone && create {
-		// The route was a deleted topic's, so this send makes a new one.
+		// The topic of the old route has been deleted, so this send creates a new one.
 		err = u.fetch(create)
 	}
 	if err == nil || usable {
@@ -103,7 +130,7 @@ func (u *update) resolve(maxAge time.Duration, create bool) (*Snapshot, error) {
 	return nil, err
 }
 
-// claimTry spaces the look-ups that sends make for a route without a write queue.
+// claimTry allows one look-up per hintSpacing to the sends of a topic that has no write queue.
 func (t *topic) claimTry() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -114,8 +141,8 @@ func (t *topic) claimTry() bool {
 	return true
 }
 
-func (c *Cache) hasInvented() bool {
+func (c *Cache) hasAutoCreated() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.invented) > 0
+	return len(c.autoCreated) > 0
 }

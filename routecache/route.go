@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// Errors that a look-up can end with. They arrive wrapped in their cause.
+// Errors that a look-up can end with. They are returned wrapped, with details.
 var (
 	// ErrNotFound means that the topic is confirmed not to exist.
 	ErrNotFound = errors.New("topic not found")
@@ -33,11 +33,11 @@ type Query struct {
 	Previous Route
 	// Away names the brokers that have partitions, but no master in Previous.
 	Away []string
-	// Create allows a route to brokers that would make the topic on its first message.
+	// Create allows a route to brokers that would create the topic on its first message.
 	Create bool
 }
 
-// A Route says where a topic lives.
+// A Route says which brokers and queues a topic has.
 type Route struct {
 	// Brokers are the topic's live masters, those that take no writes included.
 	// A broker that is missing here counts as away, and keeps its keys for a while.
@@ -51,7 +51,7 @@ type Broker struct {
 	Name string
 	// Address is host:port as the broker advertises it.
 	Address string
-	// Template is set while the broker is not known to have the topic, and would make it on a send.
+	// Template is set while the broker is not known to have the topic, and would create it on a send.
 	Template bool
 }
 

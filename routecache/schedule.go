@@ -11,17 +11,17 @@ const (
 	idleCheck = time.Minute
 	// hintSpacing is the least time between look-ups of one topic that failing sends can cause.
 	hintSpacing = time.Second
-	// staleAge is the age from which a route in Redis is passed over after a hint.
+	// staleAge is the age from which a route in Redis is ignored after a hint.
 	staleAge = hintSpacing / 2
-	// retryAfter follows an update that left something undone. With very many topics it is
-	// stretched, so that an outage causes at most retriesPerSecond updates.
+	// retryAfter is the wait after an update that failed. With very many topics the wait is
+	// longer, so that an outage causes at most retriesPerSecond updates.
 	retryAfter       = 2 * time.Second
 	retriesPerSecond = 500
 	refreshWorkers   = 8
 	maxBacklog       = 1 << 14
 )
 
-// schedule is when a topic is next attended to. It is guarded by the topic's mutex.
+// schedule is when a topic is next maintained. It is guarded by the topic's mutex.
 type schedule struct {
 	timer *time.Timer
 	// busy is set from the timer's firing until a worker has finished and armed it again.
@@ -33,7 +33,7 @@ type schedule struct {
 	usedAt  time.Time
 }
 
-// Hint says that a send suggests a stale route. The route is fetched again soon, past Redis's copy.
+// Hint says that a send suggests a stale route. The route is fetched again soon, from the Source.
 // Hint never blocks, and may be called as often as sends fail.
 func (c *Cache) Hint(topic string) {
 	t := c.topic(topic)
@@ -55,7 +55,7 @@ func (c *Cache) nextUpdate(t *topic) (at time.Time, maxAge time.Duration) {
 	retryAt := t.triedAt.Add(retry)
 
 	at, maxAge = later(t.clock.latest(t.entry.fetchedAt).Add(refresh), retryAt), refresh
-	if !t.aloneSince.IsZero() {
+	if !t.unsharedSince.IsZero() {
 		at = retryAt
 	}
 	if replan := t.entry.replanAt(t.keyHold); replan != never {
@@ -105,7 +105,7 @@ func (c *Cache) work() {
 		case <-c.ctx.Done():
 			return
 		case t := <-c.backlog:
-			c.attend(t)
+			c.maintain(t)
 			t.mu.Lock()
 			t.busy = false
 			c.arm(t)
@@ -114,8 +114,8 @@ func (c *Cache) work() {
 	}
 }
 
-// attend drops the topic if it is idle, and updates it if that is due.
-func (c *Cache) attend(t *topic) {
+// maintain drops the topic if it is idle, and updates it if that is due.
+func (c *Cache) maintain(t *topic) {
 	now := time.Now()
 	t.mu.Lock()
 	if t.used.Swap(false) {
@@ -140,7 +140,7 @@ func (c *Cache) attend(t *topic) {
 		if u.mayFetch {
 			_ = u.fetch(u.settings.AutoCreate) // It logs its failure, and the route stays.
 		}
-		_, _ = u.commit() // Its errors are for whoever next sends to the topic.
+		_, _ = u.commit() // The next send to the topic meets any error again.
 	}
 }
 

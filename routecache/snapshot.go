@@ -13,7 +13,7 @@ const (
 )
 
 // A Snapshot is all that is known of a topic at one moment. It is never changed, by the cache
-// or by its readers: news arrives as a new pointer.
+// or by its readers: a change makes a new Snapshot.
 type Snapshot struct {
 	Topic  string
 	Route  Route
@@ -30,7 +30,7 @@ type Snapshot struct {
 	Shared bool
 }
 
-// A Layout is the list of partitions that keys hash over, with the timetable of the cut-over to it.
+// A Layout is the list of partitions that keys hash over, with the times of the cut-over to it.
 type Layout struct {
 	// Version only grows.
 	Version int64
@@ -42,11 +42,11 @@ type Layout struct {
 	SettleBy time.Time
 	// StartAt is when keyed writes under this layout may begin.
 	StartAt time.Time
-	// Late is set if this process did not learn of the layout in time to keep the timetable.
+	// Late is set if this process learnt of the layout too late to keep to these times.
 	Late bool
 }
 
-// LayoutAt returns the layout in force at the given time.
+// LayoutAt returns the layout that applies at the given time.
 func (s *Snapshot) LayoutAt(now time.Time) *Layout {
 	if s.Next != nil && !now.Before(s.Next.StartAt) {
 		return s.Next

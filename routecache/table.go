@@ -51,7 +51,7 @@ func (c *Cache) adopt(u *update) (*Snapshot, error) {
 }
 
 func (c *Cache) add(u *update) (*Snapshot, error) {
-	t := &topic{name: u.name, keyHold: u.settings.KeyHold, controlTurn: make(chan struct{}, 1)}
+	t := &topic{name: u.name, keyHold: u.settings.KeyHold, controlLock: make(chan struct{}, 1)}
 	t.usedAt, t.triedAt = time.Now(), time.Now()
 	_, snapshot := t.adopt(u)
 	if u.held.entry.hasRoute() {
@@ -66,12 +66,12 @@ func (c *Cache) add(u *update) (*Snapshot, error) {
 	if first := c.topic(u.name); first != nil {
 		return first.snapshot.Load(), nil
 	}
-	invented := snapshot.Route.onlyTemplate()
-	if c.full() && (invented || !c.evictInvented()) {
+	autoCreated := snapshot.Route.onlyTemplate()
+	if c.full() && (autoCreated || !c.evictAutoCreated()) {
 		return nil, c.tooManyTopics()
 	}
-	if invented {
-		c.invented[t] = struct{}{}
+	if autoCreated {
+		c.autoCreated[t] = struct{}{}
 	}
 	c.topics.Store(t.name, t)
 	c.size.Add(1)
@@ -88,23 +88,23 @@ func (c *Cache) tooManyTopics() error {
 		ErrTooManyTopics, c.config.MaxTopics)
 }
 
-// evictInvented makes room for a topic that existed before anyone sent to it, at the cost of the
-// longest unused of those that a send created. The caller holds the cache's mutex.
-func (c *Cache) evictInvented() bool {
-	var victim *topic
-	var victimUsedAt time.Time
-	for t := range c.invented {
+// evictAutoCreated makes room for a topic that already existed. It evicts the auto-created topic
+// that has been unused the longest. The caller holds the cache's mutex.
+func (c *Cache) evictAutoCreated() bool {
+	var oldest *topic
+	var oldestUsedAt time.Time
+	for t := range c.autoCreated {
 		t.mu.Lock()
 		usedAt := t.usedAt
 		t.mu.Unlock()
-		if victim == nil || usedAt.Before(victimUsedAt) {
-			victim, victimUsedAt = t, usedAt
+		if oldest == nil || usedAt.Before(oldestUsedAt) {
+			oldest, oldestUsedAt = t, usedAt
 		}
 	}
-	if victim != nil {
-		c.remove(victim)
+	if oldest != nil {
+		c.remove(oldest)
 	}
-	return victim != nil
+	return oldest != nil
 }
 
 func (c *Cache) drop(t *topic) {
@@ -118,7 +118,7 @@ func (c *Cache) remove(t *topic) {
 		return
 	}
 	c.size.Add(-1)
-	delete(c.invented, t)
+	delete(c.autoCreated, t)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.dropped = true

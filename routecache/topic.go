@@ -17,41 +17,41 @@ type topic struct {
 	snapshot atomic.Pointer[Snapshot]
 	// used is set by sends and cleared by the idle check.
 	used atomic.Bool
-	// controlTurn lets one refresh, pause or resume run at a time.
-	controlTurn chan struct{}
+	// controlLock lets one refresh, pause or resume run at a time.
+	controlLock chan struct{}
 
 	mu    sync.Mutex
 	entry entry
 	clock clock
-	// aloneSince is when Redis first failed to take the entry; zero while it does, or if there is none.
-	aloneSince       time.Time
-	owesAnnouncement bool
-	// privateLayout is set while the layout in force is one that the fleet never agreed to.
+	// unsharedSince is when writing the entry to Redis began to fail. It is zero while that works, and without Redis.
+	unsharedSince time.Time
+	mustAnnounce  bool
+	// privateLayout is set while the current layout is one that the fleet never agreed to.
 	privateLayout bool
 	schedule
 }
 
-// A holding is what an update starts from.
-type holding struct {
+// A localState is what an update starts from.
+type localState struct {
 	entry entry
 	clock clock
 	// version is the highest layout version that was put into a snapshot.
-	version          int64
-	aloneSince       time.Time
-	owesAnnouncement bool
+	version       int64
+	unsharedSince time.Time
+	mustAnnounce  bool
 }
 
-func (t *topic) holding() holding {
+func (t *topic) localState() localState {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return holding{
+	return localState{
 		entry: t.entry, clock: t.clock, version: t.snapshot.Load().LayoutAt(time.Now()).Version,
-		aloneSince: t.aloneSince, owesAnnouncement: t.owesAnnouncement,
+		unsharedSince: t.unsharedSince, mustAnnounce: t.mustAnnounce,
 	}
 }
 
 func (t *topic) fetchedAt(on clock) int64 {
-	held := t.holding()
+	held := t.localState()
 	return held.entry.translated(held.clock, on).fetchedAt
 }
 
@@ -62,7 +62,7 @@ func (t *topic) touch() {
 	}
 }
 
-// adopt publishes what the update knows, unless another was quicker with something newer.
+// adopt publishes what the update knows, unless another update has already published something newer.
 // It returns the snapshot that this replaces, which is nil at first, and the new one.
 func (t *topic) adopt(u *update) (old, current *Snapshot) {
 	t.mu.Lock()
@@ -87,12 +87,12 @@ func (t *topic) adopt(u *update) (old, current *Snapshot) {
 	current.Layout, current.Next = t.layoutsOf(e, u, old)
 	t.privateLayout = e.private || t.privateLayout && current.Layout.Version != e.layout.version
 
-	t.entry, t.clock, t.owesAnnouncement = e, u.view.clock, u.announce
+	t.entry, t.clock, t.mustAnnounce = e, u.view.clock, u.announce
 	switch {
 	case u.redisErr == nil:
-		t.aloneSince = time.Time{}
-	case t.aloneSince.IsZero():
-		t.aloneSince = time.Now()
+		t.unsharedSince = time.Time{}
+	case t.unsharedSince.IsZero():
+		t.unsharedSince = time.Now()
 	}
 	t.snapshot.Store(current)
 	return old, current
@@ -112,24 +112,24 @@ func (t *topic) originOf(e entry, u *update, old *Snapshot) Origin {
 	}
 }
 
-// layoutsOf never steps back to a lower version, and keeps the timetable of a layout known before.
+// layoutsOf never returns a lower version than before, and keeps the cut-over times of a known layout.
 func (t *topic) layoutsOf(e entry, u *update, old *Snapshot) (layout, next *Layout) {
 	if old != nil {
-		inForce := old.LayoutAt(time.Now())
-		if inForce.Version > e.layout.version && inForce.Version != e.next.version {
-			layout = inForce
+		current := old.LayoutAt(time.Now())
+		if current.Version > e.layout.version && current.Version != e.next.version {
+			layout = current
 		}
 	}
 	if layout == nil {
-		layout = t.timetable(e.layout, e, u, old)
+		layout = t.scheduleLayout(e.layout, e, u, old)
 	}
 	if e.next.version > layout.Version {
-		next = t.timetable(e.next, e, u, old)
+		next = t.scheduleLayout(e.next, e, u, old)
 	}
 	return layout, next
 }
 
-func (t *topic) timetable(p partitioning, e entry, u *update, old *Snapshot) *Layout {
+func (t *topic) scheduleLayout(p partitioning, e entry, u *update, old *Snapshot) *Layout {
 	if old != nil {
 		for _, known := range []*Layout{old.Layout, old.Next} {
 			if known != nil && known.Version == p.version && slices.Equal(known.Queues, p.queues) {

@@ -10,15 +10,15 @@ import (
 
 const (
 	// noFetch, as a maximum age, reads Redis and never asks the Source.
-	noFetch time.Duration = -1
-	// cutoverLead is the notice that a fleet gets of a new layout.
+	noFetch = -time.Millisecond
+	// cutoverLead is how long before its start a new layout is announced.
 	cutoverLead = 3 * time.Second
-	// growthDelay is how long new partitions stay unused for want of Redis to schedule them through.
+	// growthDelay is how long new partitions stay unused if Redis is down, and so cannot schedule the cut-over.
 	growthDelay = time.Minute
 	// A first look-up waits this long for another sidecar's, before it makes its own.
-	leasePatience = 500 * time.Millisecond
-	leasePoll     = 20 * time.Millisecond
-	maxSwaps      = 8
+	leaseWait = 500 * time.Millisecond
+	leasePoll = 20 * time.Millisecond
+	maxSwaps  = 8
 )
 
 // An update brings one topic up to date: load from Redis, perhaps fetch from the Source, commit.
@@ -27,7 +27,7 @@ type update struct {
 	cache    *Cache
 	name     string
 	settings TopicConfig
-	held     holding
+	held     localState
 
 	// known is the newest of what this process held, what Redis holds and what was fetched.
 	known entry
@@ -38,14 +38,14 @@ type update struct {
 	// mayFetch is set if the route is due, and it is this process's turn to ask.
 	mayFetch bool
 	fetched  bool
-	// announce tells the fleet even if nothing has changed.
+	// announce is set if the fleet must be told, even if nothing has changed.
 	announce bool
 }
 
 func (c *Cache) newUpdate(name string) *update {
 	u := &update{cache: c, name: name, settings: c.config.Topic(name), shared: c.fleet != nil}
 	if t := c.topic(name); t != nil {
-		u.held = t.holding()
+		u.held = t.localState()
 	}
 	u.view.clock = ownClock()
 	if c.fleet != nil {
@@ -53,7 +53,7 @@ func (c *Cache) newUpdate(name string) *update {
 			u.view.clock = *last
 		}
 	}
-	u.known, u.announce = u.held.entry.translated(u.held.clock, u.view.clock), u.held.owesAnnouncement
+	u.known, u.announce = u.held.entry.translated(u.held.clock, u.view.clock), u.held.mustAnnounce
 	return u
 }
 
@@ -64,20 +64,20 @@ func (u *update) load(maxAge time.Duration) {
 			u.view, u.known, u.mayFetch = v, merge(u.known.translated(u.view.clock, v.clock), v.entry), v.granted
 			return
 		}
-		u.loseRedis(err)
+		u.skipRedis(err)
 	}
 	age := u.view.clock.now() - u.known.fetchedAt
 	u.mayFetch = maxAge != noFetch && (age >= maxAge.Milliseconds() || age < 0)
 }
 
-func (u *update) loseRedis(err error) {
+func (u *update) skipRedis(err error) {
 	u.shared, u.redisErr = false, err
 	u.cache.redisFailed(err)
 }
 
 // loadFirst waits a little if another sidecar is making the topic's first look-up.
 func (u *update) loadFirst(maxAge time.Duration) {
-	giveUp := time.Now().Add(leasePatience)
+	giveUp := time.Now().Add(leaseWait)
 	u.load(maxAge)
 	for u.shared && !u.mayFetch && u.view.text == "" && time.Now().Before(giveUp) && wait.For(u.cache.ctx, leasePoll) == nil {
 		u.load(maxAge)
@@ -115,7 +115,7 @@ func (u *update) fetch(create bool) error {
 func (u *update) abandon() {
 	if u.shared && u.view.granted {
 		if err := u.cache.fleet.release(u.cache.ctx, u.name); err != nil {
-			u.loseRedis(err)
+			u.skipRedis(err)
 		}
 	}
 }
@@ -127,11 +127,11 @@ func (u *update) commit() (*Snapshot, error) {
 	}
 	if u.shared {
 		if err := u.share(); err != nil {
-			u.loseRedis(err)
+			u.skipRedis(err)
 		}
 	}
 	if !u.shared {
-		u.planAlone()
+		u.planLocally()
 	}
 	return u.cache.adopt(u)
 }
@@ -145,7 +145,7 @@ func (u *update) share() error {
 		e := merge(u.known, u.view.entry).planned(plan)
 		e.private = false
 		if ahead := time.Duration(e.latest().version-plan.now) * time.Millisecond; ahead > maxClockLead {
-			// The others would take it for rubbish, and replace it as often as it was written.
+			// The others would take it for corrupt, and replace it as often as it was written.
 			return fmt.Errorf("the layout of %q was dated while this machine's clock was %v ahead of Redis's; set the clock and restart", u.name, ahead)
 		}
 		text, err := encodeEntry(e)
@@ -162,7 +162,7 @@ func (u *update) share() error {
 				u.view = current
 				continue
 			}
-			u.announce = u.announce || !e.sameNews(u.view.entry)
+			u.announce = u.announce || !e.sameEffect(u.view.entry)
 		}
 		u.known = e
 		if u.announce {
@@ -173,17 +173,17 @@ func (u *update) share() error {
 		}
 		return nil
 	}
-	return fmt.Errorf("the entry of %q changed under %d writes in a row", u.name, maxSwaps)
+	return fmt.Errorf("the entry of %q was changed by another sidecar during %d writes in a row", u.name, maxSwaps)
 }
 
-// planAlone changes the layout without notice to anyone. A member of a fleet avoids that while it can.
-func (u *update) planAlone() {
+// planLocally changes the layout without telling any other process. In a fleet, growth first waits growthDelay for Redis.
+func (u *update) planLocally() {
 	inFleet := u.cache.fleet != nil
-	patient := u.held.aloneSince.IsZero() || time.Since(u.held.aloneSince) < growthDelay
+	mayPostpone := u.held.unsharedSince.IsZero() || time.Since(u.held.unsharedSince) < growthDelay
 	before := u.known.latest().version
 	u.known = u.known.planned(planning{
 		now: u.view.clock.now(), hold: u.settings.KeyHold, floor: u.held.version,
-		postponeGrowth: inFleet && !u.known.private && patient,
+		postponeGrowth: inFleet && !u.known.private && mayPostpone,
 	})
 	if inFleet && u.known.latest().version != before {
 		u.known.private = true

@@ -2,15 +2,15 @@ package producerpool
 
 import "time"
 
-// leastPendingSample bounds the partitions that one turn compares, so that its cost is level.
+// leastPendingSample bounds the partitions that advanceCursor compares, so that its cost is constant.
 const leastPendingSample = 16
 
-// A fitness says how good a place a partition is for a keyless message. Lower is better.
-type fitness uint8
+// A readiness says how soon a partition could send a keyless message. Lower is better.
+type readiness uint8
 
 const (
 	// ready can send what it is given at once.
-	ready fitness = iota
+	ready readiness = iota
 	// gathering sends after the next reply, together with whatever else arrives until then.
 	gathering
 	// backlogged has a whole batch waiting already.
@@ -19,7 +19,7 @@ const (
 	full
 )
 
-func (t *topic) fitnessOf(p *partition, now time.Time) fitness {
+func (t *topic) readinessOf(p *partition, now time.Time) readiness {
 	switch {
 	case p.pending >= t.settings.MaxPending:
 		return full
@@ -40,28 +40,28 @@ func (p *partition) failing(now time.Time) bool {
 	return !p.writable || p.stalled || p.broker.silent || now.Before(p.retryAt())
 }
 
-// pick chooses a keyless message's partition, or nil if all are full. Messages stay with the cursor
-// until its batch leaves, unless a neighbour, which belongs to another broker, could send sooner.
-func (t *topic) pick(now time.Time) (*partition, fitness) {
-	best, bestFitness := 0, full
+// pick chooses a keyless message's partition, or nil if all are full. Messages go to the cursor's partition
+// until its batch is sent, unless one of the next partitions, on another broker, could send sooner.
+func (t *topic) pick(now time.Time) (*partition, readiness) {
+	best, bestReadiness := 0, full
 	for i := range t.rotation {
 		at := (t.cursor + i) % len(t.rotation)
-		if f := t.fitnessOf(t.rotation[at], now); f < bestFitness {
-			best, bestFitness = at, f
+		if f := t.readinessOf(t.rotation[at], now); f < bestReadiness {
+			best, bestReadiness = at, f
 		}
-		if bestFitness == ready || bestFitness < failing && i >= len(t.brokers) {
+		if bestReadiness == ready || bestReadiness < failing && i >= len(t.brokers) {
 			break
 		}
 	}
-	if bestFitness == full {
+	if bestReadiness == full {
 		return nil, full
 	}
 	t.cursor = best
-	return t.rotation[best], bestFitness
+	return t.rotation[best], bestReadiness
 }
 
-// turn moves the cursor on, if the batch that has just left was the cursor's.
-func (t *topic) turn(from *partition) {
+// advanceCursor moves the cursor on, if the batch that is being sent is from the cursor's partition.
+func (t *topic) advanceCursor(from *partition) {
 	n := len(t.rotation)
 	if n == 0 || t.rotation[t.cursor] != from || t.settings.Routing == RoutingSingle {
 		return
@@ -77,8 +77,8 @@ func (t *topic) turn(from *partition) {
 	t.cursor = next
 }
 
-// steer moves queued keyless messages off partitions that are failing or no longer writable.
-func (t *topic) steer(now time.Time) {
+// moveKeyless moves queued keyless messages off partitions that are failing or no longer writable.
+func (t *topic) moveKeyless(now time.Time) {
 	for _, p := range t.partitions {
 		for p.keyless.head != nil && p.failing(now) {
 			to, f := t.pick(now)

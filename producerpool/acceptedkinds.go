@@ -3,7 +3,7 @@ package producerpool
 import "slices"
 
 // acceptedKinds lists the kinds of message that one broker has stored singly, since the topic's
-// route was last fetched. Only those may share a batch, where a broker skips some of its checks.
+// route was last fetched. Only those may share a batch, because a broker skips some checks on batches.
 type acceptedKinds []int
 
 func (a acceptedKinds) mayBatch(m *Message) bool {

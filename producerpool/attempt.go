@@ -1,0 +1,71 @@
+package producerpool
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// maxPipelined bounds the requests of a pipelined attempt.
+const maxPipelined = 32
+
+// An attempt is the messages that a partition has in flight. A broker reorders pipelined requests,
+// so the next attempt starts only when this one has ended. A caller's deadline does not end it.
+type attempt struct {
+	Batch
+	items     []*item
+	partition int
+	// keyed is set while the attempt has keyed messages, and its layout is still the current one.
+	keyed bool
+	// pipelined is set if each message is a request of its own. Otherwise they form one request.
+	pipelined bool
+	// verdicts has one for each request.
+	verdicts []Verdict
+}
+
+// canPipeline is false for an item that would make a pipelined attempt too long, or could overtake another of its key.
+func (a *attempt) canPipeline(it *item) bool {
+	sameKey := func(m *Message) bool { return m.Keyed() && it.message.Keyed() && m.Key == it.message.Key }
+	return !a.pipelined || len(a.Messages) < maxPipelined && !slices.ContainsFunc(a.Messages, sameKey)
+}
+
+func (a *attempt) send(ctx context.Context, sender Sender) {
+	if !a.pipelined {
+		a.verdicts = append(a.verdicts, sender.Send(ctx, &a.Batch))
+		return
+	}
+	a.verdicts = append(a.verdicts, make([]Verdict, len(a.Messages))...)
+	var sends sync.WaitGroup
+	for i := range a.Messages {
+		single := a.Batch
+		single.Messages = a.Messages[i : i+1]
+		sends.Go(func() { a.verdicts[i] = sender.Send(ctx, &single) })
+	}
+	sends.Wait()
+}
+
+// request returns the verdict on message i, the number of messages in its request, and its place among them.
+func (a *attempt) request(i int) (v *Verdict, messages, place int) {
+	if a.pipelined {
+		return &a.verdicts[i], 1, 0
+	}
+	return &a.verdicts[0], len(a.items), i
+}
+
+// worst returns the worst verdict: Unknown, then NotStored, then Stored.
+func (a *attempt) worst() *Verdict {
+	worst := &a.verdicts[0]
+	for i := range a.verdicts {
+		if a.verdicts[i].Outcome < worst.Outcome {
+			worst = &a.verdicts[i]
+		}
+	}
+	return worst
+}
+
+func (a *attempt) reset() {
+	clear(a.items)
+	clear(a.Messages)
+	clear(a.verdicts)
+	a.items, a.Messages, a.verdicts, a.keyed = a.items[:0], a.Messages[:0], a.verdicts[:0], false
+}
