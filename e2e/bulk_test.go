@@ -50,7 +50,7 @@ func gzipped(t *testing.T, text string) []byte {
 	return packed.Bytes()
 }
 
-func TestPackedStreamKeepsItsOrderAndABombIsRefused(t *testing.T) {
+func TestCompressedStreamKeepsItsOrderAndABombIsRefused(t *testing.T) {
 	eachDeployment(t, func(t *testing.T, cluster deployment) {
 		gateway, topic := startGateway(t, cluster, "--redis", startRedis(t).URL()), cluster.createTopic(t, 4)
 		send := func(route string, body []byte) *harness.Reply {

@@ -24,7 +24,7 @@ type description struct {
 	Shared bool
 }
 
-// writable spells the writable partitions as "a0 a1 b0", and the others as "-".
+// writable lists the writable partitions as "a0 a1 b0", and the others as "-".
 func (d description) writable() string {
 	var words []string
 	for _, p := range d.Partitions {
@@ -65,7 +65,7 @@ func askAbout(t *testing.T, gateway *harness.Gateway, method, path string) (d de
 	return d
 }
 
-// awaitLayout waits until the gateway has cut over to these partitions, as writable spells them.
+// awaitLayout waits until the gateway has cut over to these partitions, as writable lists them.
 func awaitLayout(t *testing.T, gateway *harness.Gateway, topic, want string) (d description) {
 	t.Helper()
 	check(t, harness.Await(t.Context(), func() error {

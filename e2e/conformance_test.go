@@ -10,7 +10,7 @@ import (
 	"mqgateway/internal/testkit/conformance"
 )
 
-// TestConformance holds real servers to the cases that the embedded cluster passes.
+// TestConformance runs on real servers the cases that the embedded cluster passes.
 func TestConformance(t *testing.T) {
 	eachVersion(t, func(t *testing.T, shared *harness.Cluster) {
 		t.Run("shared", func(t *testing.T) {

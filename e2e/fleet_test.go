@@ -41,7 +41,7 @@ func TestSixSidecarsCostTheNameServerWhatOneDoes(t *testing.T) {
 	findAll(t, cluster, topic, posts)
 }
 
-func TestFrozenRedisHoldsNoSendUp(t *testing.T) {
+func TestFrozenRedisDelaysNoSend(t *testing.T) {
 	cluster, redis := latestCluster(t), startRedis(t)
 	topic, gateway := createTopic(t, cluster, 4), startGateway(t, cluster, "--redis", redis.URL())
 	check(t, gateway.AwaitLog(t.Context(), "Redis answers"))
@@ -65,7 +65,7 @@ func TestWarmSendsMakeNoRedisCall(t *testing.T) {
 	topic, tap := createTopic(t, cluster, 4), startTap(t, redis.Address())
 	gateway := startGateway(t, cluster, "--redis", "redis://"+tap.Address, "--route-refresh", "1h")
 	store(t, gateway, topic, "")
-	// The gateway hears its own announcement of the topic and reads the entry again. Two more
+	// The gateway reads its own announcement of the topic, and then the entry again. Two more
 	// reads of the change stream mean that this is over.
 	reads := tap.Count("xread")
 	check(t, harness.Await(t.Context(), func() error {

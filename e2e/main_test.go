@@ -68,8 +68,8 @@ func sharedCluster(t *testing.T, version harness.Version) *harness.Cluster {
 	return cluster
 }
 
-// An entrance is what --nameserver names: a cluster's NameServers, or a Proxy.
-type entrance interface{ NameServerList() string }
+// An endpoint is what --nameserver names: a cluster's NameServers, or a Proxy.
+type endpoint interface{ NameServerList() string }
 
 // A deployment is a cluster, and the Proxy through which gateways reach it, if there is one.
 type deployment struct {
@@ -170,7 +170,7 @@ func redisClient(t *testing.T, server *harness.Redis) *redis.Client {
 }
 
 // startGateway returns a ready gateway, whose log is shown if the test fails.
-func startGateway(t *testing.T, cluster entrance, args ...string) *harness.Gateway {
+func startGateway(t *testing.T, cluster endpoint, args ...string) *harness.Gateway {
 	t.Helper()
 	return startGatewayWith(t, harness.GatewayConfig{Args: append([]string{"--nameserver", cluster.NameServerList()}, args...)})
 }

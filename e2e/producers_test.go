@@ -18,7 +18,7 @@ import (
 	"mqgateway/e2e/harness"
 )
 
-// attempt makes the posts at once, whatever becomes of them. It yields each result as it comes.
+// attempt makes the posts at once, whatever their outcome. It yields each result as it comes.
 func attempt(t *testing.T, gateway *harness.Gateway, topic string, queries []string) <-chan harness.Result {
 	results := make(chan harness.Result, len(queries))
 	var callers sync.WaitGroup
@@ -47,8 +47,8 @@ func tally(results <-chan harness.Result, n int, all *[]harness.Result) map[stri
 	return counts
 }
 
-// wantTruthful requires that nothing stays pending, and that the brokers bear the results out.
-func wantTruthful(t *testing.T, cluster *harness.Cluster, gateway *harness.Gateway, topic string, results []harness.Result) {
+// wantResultsConfirmed requires that nothing stays pending, and that the brokers confirm the results.
+func wantResultsConfirmed(t *testing.T, cluster *harness.Cluster, gateway *harness.Gateway, topic string, results []harness.Result) {
 	t.Helper()
 	// A partition's next message is sent only once the one before has been answered.
 	for partition := range describe(t, gateway, topic).Partitions {
@@ -88,7 +88,7 @@ func TestFullPartitionOfAFrozenBroker(t *testing.T) {
 				t.Errorf("the admitted five ended as %v", got)
 			}
 		}()
-		wantTruthful(t, cluster, gateway, topic, all)
+		wantResultsConfirmed(t, cluster, gateway, topic, all)
 	})
 }
 
@@ -113,7 +113,7 @@ func TestTopicLimitSpansPartitions(t *testing.T) {
 		if got := tally(results, 3, &all); got["stored"] != 3 {
 			t.Errorf("the admitted three ended as %v", got)
 		}
-		wantTruthful(t, cluster, gateway, topic, all)
+		wantResultsConfirmed(t, cluster, gateway, topic, all)
 	})
 }
 

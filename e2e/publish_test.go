@@ -55,7 +55,7 @@ func TestKeysLandWhereJavaPutsThem(t *testing.T) {
 	}
 	eachDeployment(t, func(t *testing.T, cluster deployment) {
 		gateway := startGateway(t, cluster)
-		// 12 is not a power of two, so it tells Java's remainder from its near misses.
+		// 12 is not a power of two, so it tells Java's remainder from similar formulas.
 		for _, queuesPerBroker := range []int{4, 6} {
 			topic := cluster.createTopic(t, queuesPerBroker)
 			posts := make([]post, len(keys))

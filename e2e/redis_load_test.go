@@ -27,7 +27,7 @@ func postKeys(t *testing.T, gateway *harness.Gateway, topic string, name any, re
 		return gateway.API.Do(t.Context(), http.MethodPost, "/v1/topics/"+topic+"/batch?timeout=60s", nil,
 			[]byte(`{"messages":[`+strings.Join(messages, ",")+`]}`))
 	}
-	// On a starved machine the deadline can pass. A retry may then replay what the first try stored.
+	// On an overloaded machine the deadline can pass. A retry may then replay what the first try stored.
 	reply, err := post()
 	retries := 0
 	for ; err == nil && reply.Status > http.StatusInternalServerError && retries < 3; retries++ {
@@ -113,7 +113,7 @@ func TestRedisGetsTheResultsThatItMissed(t *testing.T) {
 }
 
 // The script merges with Redis's own JSON library, which must keep times whole and fields that it does not know.
-func TestRedisMergesDoubts(t *testing.T) {
+func TestRedisMergesUnknownAttempts(t *testing.T) {
 	ctx, server := t.Context(), startRedis(t, "--requirepass", redisPassword)
 	p, admin := startPair(t, server.URL()), redisAdmin(t, server)
 	topic := p.share(t)
@@ -178,7 +178,7 @@ func TestRedisThatIsFullTakesNoWriteFromAnyScript(t *testing.T) {
 	postOnce(t, p.second, topic, "wrong type", "")
 	postOnce(t, p.second, topic, "unreadable", "")
 	if r := postOnce(t, p.second, topic, "doubted", ""); !r.Replayed {
-		t.Errorf("a key in doubt was not looked up: %+v", r)
+		t.Errorf("a key with an unknown outcome was not looked up: %+v", r)
 	}
 	if refresh(t, p.second, topic).Shared {
 		t.Error("the route counts as shared")

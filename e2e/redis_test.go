@@ -16,7 +16,7 @@ import (
 
 const redisPassword = "s3cret/with#odd@signs"
 
-// A pair is two sidecars that never refresh unasked, so news can reach the second only through Redis.
+// A pair is two sidecars that never refresh by themselves, so a change can reach the second only through Redis.
 type pair struct {
 	cluster       *harness.Cluster
 	first, second *harness.Gateway
@@ -221,7 +221,7 @@ func TestRedisCluster(t *testing.T) {
 	awaitRedisUp(t, older.first, 1)
 }
 
-func TestRedisFlushedOrSpoiltMovesNoKey(t *testing.T) {
+func TestRedisFlushedOrCorruptMovesNoKey(t *testing.T) {
 	ctx, server := t.Context(), startRedis(t, "--requirepass", redisPassword)
 	p, admin := startPair(t, server.URL()), redisAdmin(t, server)
 	topic := p.share(t)
@@ -231,12 +231,12 @@ func TestRedisFlushedOrSpoiltMovesNoKey(t *testing.T) {
 	check(t, admin.FlushAll(ctx).Err())
 	awaitReply(t, admin, fmt.Sprint(layout), "HGET", key, "entry")
 
-	check(t, admin.Set(ctx, key, "rubbish", 0).Err())
+	check(t, admin.Set(ctx, key, "corrupt", 0).Err())
 	if d := refresh(t, p.first, topic); !d.Shared || d.Layout != layout {
 		t.Errorf("the topic is %+v, want it shared under the layout %d", d, layout)
 	}
 	awaitReply(t, admin, fmt.Sprint(layout), "HGET", key, "entry")
 	if log := p.first.Log() + p.second.Log(); !strings.Contains(log, "a string where a hash belongs") {
-		t.Errorf("the rubbish was not logged:\n%s", log)
+		t.Errorf("the corrupt key was not logged:\n%s", log)
 	}
 }

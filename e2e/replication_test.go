@@ -11,7 +11,7 @@ import (
 	"mqgateway/e2e/harness"
 )
 
-// loadDuring posts batches of 900 while during runs, and holds every result against what a consumer gets.
+// loadDuring posts batches of 900 while during runs, and compares every result with what a consumer gets.
 func loadDuring(t *testing.T, cluster *harness.Cluster, during func(awaitBatch func())) {
 	t.Helper()
 	const callers, size, maxBatches = 2, 900, 100

@@ -131,7 +131,7 @@ func TestBrokersWithTLSAndACL(t *testing.T) {
 	for _, version := range versions {
 		t.Run(string(version), func(t *testing.T) {
 			c := startGuardedCluster(t, version)
-			t.Run("a mended secret mends the sends", c.testMendedSecret)
+			t.Run("sends work once the secret is corrected", c.testCorrectedSecret)
 			t.Run("rights hold singly and in batches", c.testRights)
 			t.Run("tail and find", c.testReading)
 			t.Run("certificates", c.testCertificates)
@@ -147,7 +147,7 @@ func (c guardedCluster) count(t *testing.T, topic string) int64 {
 	return n
 }
 
-func (c guardedCluster) testMendedSecret(t *testing.T) {
+func (c guardedCluster) testCorrectedSecret(t *testing.T) {
 	ctx, before, secretFile := t.Context(), c.count(t, "granted"), filepath.Join(t.TempDir(), "secret")
 	check(t, os.WriteFile(secretFile, []byte("mistaken\n"), 0o600))
 	gateway := startGatewayWith(t, harness.GatewayConfig{Env: c.as("pub-user"), Args: []string{"--secret-key-file", secretFile, "--log-level=debug"}})

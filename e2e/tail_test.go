@@ -23,7 +23,7 @@ type tailedMessage struct {
 }
 
 // inspect runs tail or find with --json, and returns its messages, stderr and exit status.
-func inspect(t *testing.T, cluster entrance, args ...string) (messages []tailedMessage, complaints string, status int) {
+func inspect(t *testing.T, cluster endpoint, args ...string) (messages []tailedMessage, complaints string, status int) {
 	t.Helper()
 	binary, err := lab.GatewayBinary()
 	check(t, err)

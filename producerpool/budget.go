@@ -1,6 +1,7 @@
 package producerpool
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ type budget struct {
 	waiting atomic.Int32
 	// shares maps topic names to *share.
 	shares sync.Map
-	// closing ends every wait for memory.
-	closing <-chan struct{}
+	// admitting ends when the pool's Close begins, and every wait for memory ends with it.
+	admitting context.Context
 
 	mu      sync.Mutex
 	waiters []*memoryWaiter
@@ -38,7 +39,7 @@ func (b *budget) join(topic string) *share {
 			name := strings.Clone(topic) // It may be a slice of a large request.
 			value, _ = b.shares.LoadOrStore(name, &share{topic: name})
 		}
-		s, _ := value.(*share)
+		s := value.(*share)
 		if s.users.Add(1) > 0 {
 			return s
 		}

@@ -186,10 +186,8 @@ func (h byDeadline) Swap(i, j int) {
 }
 
 func (h *byDeadline) Push(value any) {
-	if c, ok := value.(*call); ok {
-		c.heapIndex = len(*h)
-		*h = append(*h, c)
-	}
+	c := value.(*call)
+	c.heapIndex, *h = len(*h), append(*h, c)
 }
 
 func (h *byDeadline) Pop() any {

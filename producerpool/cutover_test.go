@@ -26,8 +26,8 @@ func layoutOf(m embedded.Stored) int64 {
 	return version
 }
 
-// layoutsInTurn returns the versions in the order of storing, with repeats left out.
-func layoutsInTurn(stored []embedded.Stored) (versions []int64) {
+// layoutsInOrder returns the versions in the order of storing, with repeats left out.
+func layoutsInOrder(stored []embedded.Stored) (versions []int64) {
 	for _, m := range stored {
 		if version := layoutOf(m); version != 0 && (len(versions) == 0 || versions[len(versions)-1] != version) {
 			versions = append(versions, version)
@@ -36,7 +36,7 @@ func layoutsInTurn(stored []embedded.Stored) (versions []int64) {
 	return versions
 }
 
-func TestKeyStaysWithItsStoppedBrokerForTheHold(t *testing.T) {
+func TestKeyStaysWithItsStoppedBrokerForKeyHold(t *testing.T) {
 	run(t, 2, simtest.Options{KeyHold: new(time.Minute)}, func(t *testing.T, r *rig) {
 		stranded, healthy := r.keyOf(3), r.keyOf(1)
 		r.Store("orders", stranded)
@@ -85,7 +85,7 @@ func TestFleetResizesUnderLoadWithoutAFailure(t *testing.T) {
 				}
 				callers.Wait()
 
-				versions := layoutsInTurn(r.world.Messages("orders"))
+				versions := layoutsInOrder(r.world.Messages("orders"))
 				if view := r.view(); len(versions) != 2 || versions[1] != view.Layout || len(view.Partitions) != 2*queues[1] {
 					t.Errorf("messages were stored under %v; the topic is %+v", versions, view)
 				}
@@ -118,7 +118,7 @@ func TestKeylessAreNotHeldAndUseNewPartitionsFromTheCutover(t *testing.T) {
 	})
 }
 
-func TestQueuesThatVanishAtOnceLoseNothing(t *testing.T) {
+func TestQueuesThatAreRemovedAtOnceLoseNothing(t *testing.T) {
 	run(t, 4, simtest.Options{}, func(t *testing.T, r *rig) {
 		key := r.keyOf(7)
 		r.world.CreateTopic("orders", 1)
@@ -159,7 +159,7 @@ func TestWithoutRedisASidecarCutsOverByItself(t *testing.T) {
 		r.refresh()
 		r.always(embedded.Pass())
 		want(t, append(r.Publish(request(time.Second, to(0))), old()...), "stored*2")
-		if versions := layoutsInTurn(r.world.Messages("orders")); len(versions) != 2 || versions[0] >= versions[1] {
+		if versions := layoutsInOrder(r.world.Messages("orders")); len(versions) != 2 || versions[0] >= versions[1] {
 			t.Errorf("messages were stored under %v", versions)
 		}
 		r.wantCutovers(1, 0)

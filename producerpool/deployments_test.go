@@ -58,7 +58,7 @@ func TestOneMessageOfEachKindGoesSinglyAfterEachRefresh(t *testing.T) {
 	})
 }
 
-func TestARefusedBatchIsNotHeldAgainstAMessageThatRunsOutOfTime(t *testing.T) {
+func TestARefusedBatchIsNotBlamedOnAMessageThatRunsOutOfTime(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.a.Intercept(wire.RequestSend, func(request *embedded.Request) embedded.Action {
 			if request.IsBatch() {

@@ -11,7 +11,7 @@ import (
 	"mqgateway/routecache"
 )
 
-// counter is the least that a broker can be: it knows every topic, and numbers what it is sent.
+// counter is the simplest possible broker: it knows every topic, and numbers what it is sent.
 type counter struct {
 	ids     atomic.Int64
 	offsets []atomic.Int64 // by queue

@@ -66,13 +66,13 @@ func TestInvariantsHoldUnderFaultsAndResizes(t *testing.T) {
 		s := drawScenario(property)
 		var violations error
 		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
-			p := newPlay(t, w, s)
+			p := newSimulation(t, w, s)
 			for _, next := range s.Steps {
 				w.Pass(next.After)
 				p.take(next)
 				p.checkLimits()
 			}
-			p.heal()
+			p.endFaults()
 			p.checkHistory()
 			violations = errors.Join(p.violations...)
 			for _, m := range p.sent {
@@ -98,7 +98,7 @@ type sent struct {
 	finals              int
 }
 
-type play struct {
+type simulation struct {
 	scenario
 	t        *testing.T
 	world    *simtest.World
@@ -109,12 +109,12 @@ type play struct {
 	mu         sync.Mutex
 	tick       int
 	sent       []*sent
-	doubts     []time.Time // when an attempt may have become unknown
+	unknownAt  []time.Time // when an attempt may have become unknown
 	violations []error
 }
 
-func newPlay(t *testing.T, w *simtest.World, s scenario) *play {
-	p := &play{scenario: s, t: t, world: w, down: map[string]func(){}}
+func newSimulation(t *testing.T, w *simtest.World, s scenario) *simulation {
+	p := &simulation{scenario: s, t: t, world: w, down: map[string]func(){}}
 	w.CreateTopic("orders", 2)
 	for _, b := range w.Brokers() {
 		b.Reorder(true)
@@ -132,28 +132,28 @@ func newPlay(t *testing.T, w *simtest.World, s scenario) *play {
 	return p
 }
 
-func (p *play) violated(format string, args ...any) {
+func (p *simulation) violated(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.violations = append(p.violations, fmt.Errorf(format, args...))
 }
 
-func (p *play) doubt(after time.Duration) {
+func (p *simulation) noteUnknown(after time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.doubts = append(p.doubts, time.Now().Add(after))
+	p.unknownAt = append(p.unknownAt, time.Now().Add(after))
 }
 
-func (p *play) take(s step) {
+func (p *simulation) take(s step) {
 	b := p.world.Brokers()[s.Which]
-	spoil := func(action embedded.Action, doubtful bool) {
+	spoil := func(action embedded.Action, maybeStored bool) {
 		left := s.Number
 		b.Intercept(wire.RequestSend, func(*embedded.Request) embedded.Action {
 			if left--; left < 0 {
 				return embedded.Pass()
 			}
-			if doubtful {
-				p.doubt(0)
+			if maybeStored {
+				p.noteUnknown(0)
 			}
 			return action
 		})
@@ -187,7 +187,7 @@ func (p *play) take(s step) {
 	case "freeze":
 		toggle(b.Name(), b.Freeze, b.Thaw)
 	case "stop":
-		p.doubt(0)
+		p.noteUnknown(0)
 		toggle(b.Name(), b.Stop, func() {
 			if err := b.Start(); err != nil {
 				p.t.Fatal(err)
@@ -201,7 +201,7 @@ func (p *play) take(s step) {
 	synctest.Wait()
 }
 
-func (p *play) send(s step) {
+func (p *simulation) send(s step) {
 	var messages []message
 	var records []*sent
 	p.mu.Lock()
@@ -245,7 +245,7 @@ func (p *play) send(s step) {
 	})
 }
 
-func (p *play) checkLimits() {
+func (p *simulation) checkLimits() {
 	for _, sidecar := range p.sidecars {
 		stats := sidecar.Pool.Stats()
 		if stats.PendingBytes > scenarioBytes || stats.Topics[0].Pending > p.Settings.MaxPendingAcrossPartitions {
@@ -263,8 +263,8 @@ func (p *play) checkLimits() {
 	}
 }
 
-// heal ends every fault, and requires that each sidecar recovers unaided.
-func (p *play) heal() {
+// endFaults ends every fault, and requires that each sidecar recovers by itself.
+func (p *simulation) endFaults() {
 	for _, undo := range p.down {
 		undo()
 	}
@@ -285,12 +285,12 @@ func (p *play) heal() {
 	}
 }
 
-func (p *play) doubtful(m *sent) bool {
+func (p *simulation) maybeStored(m *sent) bool {
 	return m.final.Outcome == producerpool.Unknown || p.Settings.OnUnknown == producerpool.OnUnknownResend &&
-		slices.ContainsFunc(p.doubts, func(at time.Time) bool { return !at.Before(m.began) && !at.After(m.deadline) })
+		slices.ContainsFunc(p.unknownAt, func(at time.Time) bool { return !at.Before(m.began) && !at.After(m.deadline) })
 }
 
-func (p *play) checkHistory() {
+func (p *simulation) checkHistory() {
 	stored := p.world.Messages("orders")
 	copies := map[string][]embedded.Stored{}
 	for _, m := range stored {
@@ -305,9 +305,9 @@ func (p *play) checkHistory() {
 		switch outcome := m.final.Outcome; {
 		case m.finals != 1, outcome == producerpool.Stored && !atItsPlace, outcome == producerpool.NotStored && len(found) > 0:
 			p.violated("%+v is contradicted by %+v", m, found)
-		case len(found) > 1 && (p.Settings.OnUnknown == producerpool.OnUnknownFail || !p.doubtful(m)):
+		case len(found) > 1 && (p.Settings.OnUnknown == producerpool.OnUnknownFail || !p.maybeStored(m)):
 			p.violated("%+v has %d copies", m, len(found))
-		case outcome == producerpool.Stored && m.key != "" && !p.doubtful(m):
+		case outcome == producerpool.Stored && m.key != "" && !p.maybeStored(m):
 			ordered = append(ordered, m)
 		}
 	}
@@ -329,7 +329,7 @@ func (p *play) checkHistory() {
 		_, n := sidecar.Cutovers()
 		unclean += n
 	}
-	if versions := layoutsInTurn(stored); unclean == 0 && !slices.IsSorted(versions) || unclean > 0 && p.Healthy {
+	if versions := layoutsInOrder(stored); unclean == 0 && !slices.IsSorted(versions) || unclean > 0 && p.Healthy {
 		p.violated("messages were stored under the layouts %v, with %d unclean cut-overs", versions, unclean)
 	}
 }

@@ -44,13 +44,13 @@ func TestTopicLimitIsOneSharedCount(t *testing.T) {
 func TestWaitingForRoomKeepsArrivalOrderAndTheDeadline(t *testing.T) {
 	run(t, 1, with(func(s *settings) { s.MaxPending, s.WhenFull = 1, producerpool.WhenFullWait }), func(t *testing.T, r *rig) {
 		r.always(embedded.Pass().ReplyAfter(100 * time.Millisecond))
-		patient := r.beginEach(time.Second, repeat(5, to(0))...)
+		waiting := r.beginEach(time.Second, repeat(5, to(0))...)
 		began := time.Now()
 		want(t, r.Publish(request(250*time.Millisecond, to(0))), "partition_full")
 		if waited := time.Since(began); waited != 250*time.Millisecond {
 			t.Errorf("it waited %v", waited)
 		}
-		for i, got := range want(t, patient(), "stored*5") {
+		for i, got := range want(t, waiting(), "stored*5") {
 			if got.Offset != int64(i) {
 				t.Errorf("message %d has the offset %d", i, got.Offset)
 			}
@@ -95,9 +95,9 @@ func TestWaitingForMemory(t *testing.T) {
 	run(t, 1, options, func(t *testing.T, r *rig) {
 		r.always(embedded.Pass().After(100 * time.Millisecond))
 		large := message{Payload: make([]byte, 600<<10)}
-		patient := r.beginEach(time.Second, repeat(4, large)...)
+		waiting := r.beginEach(time.Second, repeat(4, large)...)
 		want(t, r.Publish(request(50*time.Millisecond, large)), "memory_full")
-		r.wantSettled(want(t, patient(), "stored*4"))
+		r.wantSettled(want(t, waiting(), "stored*4"))
 	})
 }
 
@@ -171,7 +171,7 @@ func TestEveryKindOfEndReturnsItsRoom(t *testing.T) {
 	})
 }
 
-func TestLingerGathersAndAnyLimitFlushesEveryPartition(t *testing.T) {
+func TestLingerBatchesAndAnyLimitFlushesEveryPartition(t *testing.T) {
 	run(t, 2, with(func(s *settings) { s.Linger, s.MaxPending, s.MaxPendingAcrossPartitions = time.Second, 4, 6 }), func(t *testing.T, r *rig) {
 		for _, c := range []struct {
 			name     string
@@ -200,12 +200,12 @@ func TestLingerGathersAndAnyLimitFlushesEveryPartition(t *testing.T) {
 
 func TestShortDeadlineCutsAnothersLingerShort(t *testing.T) {
 	run(t, 1, with(func(s *settings) { s.Linger = time.Second }), func(t *testing.T, r *rig) {
-		patient := r.begin(request(time.Minute, to(0)))
-		want(t, append(r.Publish(request(100*time.Millisecond, to(0))), patient()...), "stored*2")
+		waiting := r.begin(request(time.Minute, to(0)))
+		want(t, append(r.Publish(request(100*time.Millisecond, to(0))), waiting()...), "stored*2")
 	})
 }
 
-func TestCloseDrainsAndThenTellsTheTruth(t *testing.T) {
+func TestCloseDrainsAndThenGivesExactResults(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.a.Freeze()
 		r.b.Intercept(wire.RequestSend, embedded.Always(embedded.Pass().After(100*time.Millisecond)))

@@ -71,7 +71,7 @@ func request(timeout time.Duration, messages ...message) *producerpool.Request {
 	return &producerpool.Request{Topic: "orders", Messages: messages, Deadline: time.Now().Add(timeout)}
 }
 
-// begin returns once the request has been admitted, refused or put in line.
+// begin returns once the request has been admitted, refused or made to wait.
 func (r *rig) begin(request *producerpool.Request) (results func() []result) {
 	done := make(chan []result, 1)
 	go func() { done <- r.Publish(request) }()
@@ -137,7 +137,7 @@ func (r *rig) bodies() string {
 	return strings.Join(bodies, " ")
 }
 
-// wantSettled requires that nothing is pending, and that the brokers bear the results out.
+// wantSettled requires that nothing is pending, and that the brokers confirm the results.
 func (r *rig) wantSettled(results []result) {
 	r.t.Helper()
 	r.world.Pass(time.Minute)
@@ -156,8 +156,8 @@ func (r *rig) wantSettled(results []result) {
 	}
 }
 
-// spell gives each result's code, or its outcome if it has none, and counts runs: "stored*2 topic_full".
-func spell(results []result) string {
+// summarize gives each result's code, or its outcome if it has none, and counts runs: "stored*2 topic_full".
+func summarize(results []result) string {
 	word := func(r result) string {
 		if r.Err != nil {
 			return string(r.Err.Code)
@@ -174,10 +174,10 @@ func spell(results []result) string {
 	return strings.Join(words, " ")
 }
 
-func want(t *testing.T, results []result, spelt string) []result {
+func want(t *testing.T, results []result, summary string) []result {
 	t.Helper()
-	if got := spell(results); got != spelt {
-		t.Fatalf("got %s, want %s; the last is %+v (%v)", got, spelt, results[len(results)-1], results[len(results)-1].Err)
+	if got := summarize(results); got != summary {
+		t.Fatalf("got %s, want %s; the last is %+v (%v)", got, summary, results[len(results)-1], results[len(results)-1].Err)
 	}
 	return results
 }

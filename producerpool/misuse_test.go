@@ -8,7 +8,7 @@ import (
 	"mqgateway/internal/testkit/simtest"
 )
 
-func TestAMessageServesForOneSend(t *testing.T) {
+func TestAMessageCanBePublishedOnlyOnce(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
 		used := request(time.Second, message{Payload: []byte("first")})
 		want(t, r.Publish(used), "stored")

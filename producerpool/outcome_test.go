@@ -70,7 +70,7 @@ func TestRefusedBatchGoesSinglyAndABadMessageFailsAlone(t *testing.T) {
 	})
 }
 
-func TestUnknownIsNotResentUnasked(t *testing.T) {
+func TestUnknownIsNotResentByDefault(t *testing.T) {
 	for _, action := range []embedded.Action{embedded.StoreThenSilence(), embedded.StoreThenHangUp(), embedded.StoreThenReply(9999, "new")} {
 		run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
 			r.a.Intercept(wire.RequestSend, embedded.Times(1, action))

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mqgateway/internal/wait"
 	"mqgateway/routecache"
 )
 
@@ -37,7 +38,8 @@ type Pool struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	// work leads to the idle workers.
-	work chan work
+	work        chan work
+	idleWorkers atomic.Int32
 }
 
 // New starts a Pool. It connects to nothing until the first message.
@@ -47,13 +49,10 @@ func New(config Config) (*Pool, error) {
 	}
 	p := &Pool{config: config.withDefaults(), work: make(chan work)}
 	p.admitting, p.stopAdmitting = context.WithCancel(context.Background())
-	p.memory.limit, p.memory.closing = p.config.MaxPendingBytes, p.admitting.Done()
+	p.memory.limit, p.memory.admitting = p.config.MaxPendingBytes, p.admitting
 	p.memory.join("") // Never left, so that reserving for no topic allocates no share.
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.running.Go(p.sweep)
-	for range keptWorkers {
-		p.running.Go(p.runWorker)
-	}
 	return p, nil
 }
 
@@ -244,13 +243,12 @@ func (p *Pool) topicFor(name string) *topic {
 	if loaded {
 		p.memory.leave(share)
 	}
-	t, _ := value.(*topic)
-	return t
+	return value.(*topic)
 }
 
 func (p *Pool) allTopics(yield func(*topic) bool) {
 	for _, value := range p.topics.Range {
-		if t, ok := value.(*topic); ok && !yield(t) {
+		if !yield(value.(*topic)) {
 			return
 		}
 	}
@@ -258,19 +256,12 @@ func (p *Pool) allTopics(yield func(*topic) bool) {
 
 // sweep lets idle topics cut over on time, and removes those that the route cache has dropped.
 func (p *Pool) sweep() {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-p.ctx.Done():
-			close(p.work) // Close has removed every topic, so no attempt can start.
-			return
-		case <-ticker.C:
-			for t := range p.allTopics {
-				t.sweep()
-			}
+	for wait.For(p.ctx, sweepEvery) == nil {
+		for t := range p.allTopics {
+			t.sweep()
 		}
 	}
+	close(p.work) // Close has removed every topic, so no attempt can start.
 }
 
 // Close stops admitting, and waits until every admitted message has its result. If ctx ends first,

@@ -15,9 +15,9 @@ const (
 	// retryMargin is the least time that a repeated attempt needs. With less, a retry would
 	// only turn not_stored into unknown.
 	retryMargin = 25 * time.Millisecond
-	// keptWorkers goroutines wait for attempts to make. A new goroutine has to grow its stack,
-	// which is a tenth of the cost of a single send, so one is started only when these are all busy.
-	keptWorkers = 16
+	// Up to maxIdleWorkers goroutines wait for another attempt, because a new goroutine has to grow
+	// its stack. That is about a tenth of the cost of a single send.
+	maxIdleWorkers = 64
 )
 
 // sendable returns the first keyed and the first keyless item that the partition may send now.
@@ -78,14 +78,10 @@ func (t *topic) start(p *partition, now time.Time) {
 	}
 	p.state, p.since, p.attempt.Broker = connecting, now, p.broker.Broker
 	t.producers++
-	if t.spareGoroutine {
-		t.spareGoroutine, t.handedOver = false, p
-		return
-	}
 	select {
 	case t.pool.work <- work{t, p}:
 	default:
-		t.pool.running.Go(func() { t.produce(p) })
+		t.pool.running.Go(func() { t.pool.runWorker(work{t, p}) })
 	}
 }
 
@@ -95,36 +91,38 @@ type work struct {
 	partition *partition
 }
 
-func (p *Pool) runWorker() {
-	for w := range p.work {
+func (p *Pool) runWorker(w work) {
+	for more := true; more; {
 		w.topic.produce(w.partition)
+		if more = p.idleWorkers.Add(1) <= maxIdleWorkers; more {
+			w, more = <-p.work
+		}
+		p.idleWorkers.Add(-1)
 	}
 }
 
-// produce makes one attempt for a partition. If its end lets another attempt start, produce makes that one too.
+// produce makes one attempt for a partition.
 func (t *topic) produce(p *partition) {
-	for p != nil {
-		// Let callers that are ready to run join the batch. If there are none, this returns at once.
-		runtime.Gosched()
-		a := p.attempt
-		sender, err := t.pool.config.Backend.Connect(t.pool.ctx, a.Broker)
+	// Let callers that are ready to run join the batch. If there are none, this returns at once.
+	runtime.Gosched()
+	a := p.attempt
+	sender, err := t.pool.config.Backend.Connect(t.pool.ctx, a.Broker)
 
-		t.mu.Lock()
-		now := time.Now()
-		failed := err != nil
-		if failed {
-			t.failedToConnect(p, err, now)
-		} else if t.fillBatch(p, now) {
-			t.unlock()
-			a.send(t.pool.ctx, sender)
-			t.mu.Lock()
-			now = time.Now()
-			failed = a.worst().Outcome != Stored
-			t.applyVerdicts(p, now)
-		}
-		p = t.stop(p, failed, now)
+	t.mu.Lock()
+	now := time.Now()
+	failed := err != nil
+	if failed {
+		t.failedToConnect(p, err, now)
+	} else if t.fillBatch(p, now) {
 		t.unlock()
+		a.send(t.pool.ctx, sender)
+		t.mu.Lock()
+		now = time.Now()
+		failed = a.worst().Outcome != Stored
+		t.applyVerdicts(p, now)
 	}
+	t.stop(p, failed, now)
+	t.unlock()
 }
 
 // fillBatch moves queued messages into the attempt, in order of admission, and reports whether there were any.
@@ -175,13 +173,11 @@ func (b *broker) mayBatch(it *item) bool {
 	return !it.alone && !it.message.encoded.Alone && b.kinds.mayBatch(it.message)
 }
 
-// stop ends the partition's attempt, and returns the partition that its goroutine serves next, or nil.
-func (t *topic) stop(p *partition, failed bool, now time.Time) *partition {
+// stop ends the partition's attempt, and starts those that were waiting for that.
+func (t *topic) stop(p *partition, failed bool, now time.Time) {
 	p.state, p.stalled = idle, false
 	t.producers--
 	t.leaveWindow(p)
-
-	t.spareGoroutine, t.handedOver = true, nil
 	if t.upcoming != nil {
 		t.follow(t.snapshot, now)
 	}
@@ -191,6 +187,4 @@ func (t *topic) stop(p *partition, failed bool, now time.Time) *partition {
 	t.admitWaiters(now)
 	t.fillWindow(p.broker, now)
 	t.dispatch(p, now)
-	t.spareGoroutine = false
-	return t.handedOver
 }

@@ -122,18 +122,16 @@ func (r *Reservation) await(ctx context.Context, bytes int64, deadline time.Time
 	}
 	w := &memoryWaiter{reservation: r, bytes: bytes, granted: make(chan struct{})}
 	b.enqueue(w)
-	closing := false
 	select {
 	case <-w.granted:
 	case <-time.After(time.Until(deadline)):
 	case <-ctx.Done():
-	case <-b.closing:
-		closing = true
+	case <-b.admitting.Done():
 	}
 	switch {
 	case b.dequeue(w):
 		return nil
-	case closing:
+	case b.admitting.Err() != nil:
 		return shuttingDown()
 	default:
 		return r.refusal(bytes)

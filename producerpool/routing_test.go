@@ -30,9 +30,9 @@ func TestKeyHashes(t *testing.T) {
 	} {
 		run(t, c.partitions/2, with(func(s *settings) { s.KeyHash = c.hash }), func(t *testing.T, r *rig) {
 			for i, key := range c.keys {
-				foretold, err := r.view().KeyPartition(key)
-				if got := r.Store("orders", key).Partition; got != c.want[i] || foretold != got || err != nil {
-					t.Errorf("%s over %d puts %q in %d and foretells %d (%v), want %d", c.hash, c.partitions, key, got, foretold, err, c.want[i])
+				predicted, err := r.view().KeyPartition(key)
+				if got := r.Store("orders", key).Partition; got != c.want[i] || predicted != got || err != nil {
+					t.Errorf("%s over %d puts %q in %d and predicts %d (%v), want %d", c.hash, c.partitions, key, got, predicted, err, c.want[i])
 				}
 			}
 		})
@@ -84,7 +84,7 @@ func (r *rig) partitionsUsed(messages int) map[int]int {
 	return used
 }
 
-func TestRoundRobinTurnsOncePerBatch(t *testing.T) {
+func TestRoundRobinMovesOnOncePerBatch(t *testing.T) {
 	run(t, 4, simtest.Options{}, func(t *testing.T, r *rig) {
 		for partition, n := range r.partitionsUsed(24) {
 			if n != 3 {
@@ -116,7 +116,7 @@ func TestSingleStaysWhileItsPartitionWorks(t *testing.T) {
 func TestLeastPendingAvoidsALoadedPartition(t *testing.T) {
 	for routing, wantAvoided := range map[producerpool.Routing]bool{producerpool.RoutingLeastPending: true, producerpool.RoutingRoundRobin: false} {
 		run(t, 2, with(func(s *settings) { s.Routing, s.Linger = routing, time.Second }), func(t *testing.T, r *rig) {
-			// The first partition is drawn at random, and the cursor has moved on to the next.
+			// The first partition is chosen at random, and the cursor has moved on to the next.
 			loaded := r.Store("orders", "").Partition
 			defer r.begin(request(time.Minute, repeat(5, to(loaded))...))()
 			avoided := true

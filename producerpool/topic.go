@@ -40,13 +40,10 @@ type topic struct {
 	cutovers []Cutover
 
 	producers int
-	// spareGoroutine is set while a goroutine is ending an attempt. The next partition to start is handedOver to it.
-	spareGoroutine bool
-	handedOver     *partition
 
 	timer  *time.Timer
 	wakeAt time.Time
-	counts counts
+	counts TopicStats
 }
 
 func newTopic(pool *Pool, share *share) *topic {

@@ -45,28 +45,22 @@ type TopicStats struct {
 	LastErrorAt                time.Time
 }
 
-type counts struct {
-	stored, notStored, unknown uint64
-	lastError                  *Error
-	lastErrorAt                time.Time
-}
-
-func (c *counts) add(r *Result) {
+func (s *TopicStats) add(r *Result) {
 	switch r.Outcome {
 	case Stored:
-		c.stored++
+		s.Stored++
 	case NotStored:
-		c.refuse(r.Err, 1)
+		s.refuse(r.Err, 1)
 	default:
-		c.unknown++
-		c.lastError, c.lastErrorAt = r.Err, time.Now()
+		s.Unknown++
+		s.LastError, s.LastErrorAt = r.Err, time.Now()
 	}
 }
 
-func (c *counts) refuse(cause *Error, messages int) {
-	c.notStored += uint64(messages)
+func (s *TopicStats) refuse(cause *Error, messages int) {
+	s.NotStored += uint64(messages)
 	if cause.Code != CodePredecessorFailed {
-		c.lastError, c.lastErrorAt = cause, time.Now()
+		s.LastError, s.LastErrorAt = cause, time.Now()
 	}
 }
 
@@ -126,12 +120,8 @@ func (p *Pool) Stats() Stats {
 func (t *topic) stats() TopicStats {
 	t.mu.Lock()
 	defer t.unlock()
-	stats := TopicStats{
-		Topic: t.name, Pending: t.pending,
-		Stored: t.counts.stored, NotStored: t.counts.notStored, Unknown: t.counts.unknown,
-		LastError: t.counts.lastError, LastErrorAt: t.counts.lastErrorAt,
-	}
-	now := time.Now()
+	stats, now := t.counts, time.Now()
+	stats.Topic, stats.Pending = t.name, t.pending
 	for _, c := range t.calls {
 		if c.open > len(c.unadmitted) {
 			stats.OldestPending = max(stats.OldestPending, now.Sub(c.began))

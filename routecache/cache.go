@@ -84,7 +84,7 @@ func New(config Config) (*Cache, error) {
 func (c *Cache) Close() {
 	c.mu.Lock()
 	c.closed = true
-	for _, t := range c.allTopics() {
+	for t := range c.allTopics {
 		c.remove(t)
 	}
 	c.mu.Unlock()
@@ -95,18 +95,12 @@ func (c *Cache) Close() {
 // Get returns the topic's route for a send. A warm call does no I/O, takes no lock and allocates nothing.
 // If the topic does not exist and its settings allow, the route leads to brokers that will create it.
 func (c *Cache) Get(ctx context.Context, topic string) (*Snapshot, error) {
-	if snapshot := c.Current(topic); snapshot != nil && len(snapshot.Route.Queues) > 0 {
-		return snapshot, nil
-	}
-	return c.lookup(ctx, lookupKey{topic: topic, create: c.config.Topic(topic).AutoCreate})
+	return c.lookup(ctx, topic, true)
 }
 
 // Find is like Get, but never leads to a topic being created.
 func (c *Cache) Find(ctx context.Context, topic string) (*Snapshot, error) {
-	if snapshot := c.Current(topic); snapshot != nil && len(snapshot.Route.Queues) > 0 {
-		return snapshot, nil
-	}
-	return c.lookup(ctx, lookupKey{topic: topic})
+	return c.lookup(ctx, topic, false)
 }
 
 // Current returns the topic's snapshot from memory, or nil. It counts as a use of the topic.
@@ -130,7 +124,7 @@ func (c *Cache) Peek(topic string) *Snapshot {
 // Snapshots returns every topic in use, sorted by name.
 func (c *Cache) Snapshots() []*Snapshot {
 	var all []*Snapshot
-	for _, t := range c.allTopics() {
+	for t := range c.allTopics {
 		all = append(all, t.snapshot.Load())
 	}
 	slices.SortFunc(all, func(a, b *Snapshot) int { return cmp.Compare(a.Topic, b.Topic) })

@@ -125,7 +125,7 @@ func (c *Cache) followChanges() error {
 		}
 		if epoch != knownEpoch || id == "" {
 			knownEpoch, id = epoch, lastID
-			for _, t := range c.allTopics() {
+			for t := range c.allTopics {
 				if err := c.reread(t.name); err != nil {
 					return err
 				}

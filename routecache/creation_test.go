@@ -19,7 +19,7 @@ func storeOnPartition(t *testing.T, s *simtest.Sidecar, partition int) {
 	}
 }
 
-func TestBrokerThatDiesBeforeMakingATopicKeepsItsKeysForTheHold(t *testing.T) {
+func TestBrokerThatDiesBeforeMakingATopicKeepsItsKeysForKeyHold(t *testing.T) {
 	for _, comesBack := range []bool{true, false} {
 		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 			s, b := w.Sidecar(simtest.Options{}), w.Broker("broker-b")

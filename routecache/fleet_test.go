@@ -44,7 +44,7 @@ func TestFleetMakesOneQueryPerNameServerAndInterval(t *testing.T) {
 	})
 }
 
-func TestRefreshReachesTheFleetWithNotice(t *testing.T) {
+func TestRefreshReachesTheFleetBeforeTheCutover(t *testing.T) {
 	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		sidecars := fleet(t, w, 3, simtest.Options{})
@@ -164,7 +164,7 @@ func TestFlushMovesNoKey(t *testing.T) {
 	})
 }
 
-func TestRubbishInRedisIsLoggedAndReplaced(t *testing.T) {
+func TestCorruptDataInRedisIsLoggedAndReplaced(t *testing.T) {
 	entry := func(text string) func(*simtest.Redis) {
 		return func(r *simtest.Redis) {
 			r.HSet(ordersKey, "entry", text, "fetched_at", fmt.Sprint(time.Now().UnixMilli()))
@@ -195,9 +195,9 @@ func TestRubbishInRedisIsLoggedAndReplaced(t *testing.T) {
 				if !s.Logged("corrupt", c.cause) {
 					t.Errorf("no warning gives the cause %q", c.cause)
 				}
-				mended := get(t, w.Sidecar(simtest.Options{}), "orders")
-				if mended.Origin != routecache.FromRedis || spell(mended.Layout.Queues) != "a0 b0" {
-					t.Fatalf("the next sidecar has %+v", mended)
+				repaired := get(t, w.Sidecar(simtest.Options{}), "orders")
+				if repaired.Origin != routecache.FromRedis || summarize(repaired.Layout.Queues) != "a0 b0" {
+					t.Fatalf("the next sidecar has %+v", repaired)
 				}
 			})
 		})
@@ -225,7 +225,7 @@ func TestWithoutRedisGrowthWaitsButShrinkingDoesNot(t *testing.T) {
 	})
 }
 
-func TestPrivateLayoutYieldsToTheFleetsAndVersionsOnlyGrow(t *testing.T) {
+func TestPrivateLayoutIsReplacedByTheFleetsAndVersionsOnlyGrow(t *testing.T) {
 	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		member := fleet(t, w, 1, simtest.Options{})[0]

@@ -39,7 +39,7 @@ func FuzzEntry(f *testing.F) {
 			t.Fatalf("%+v came back as %+v, %v", e, again, err)
 		}
 
-		// No entry may shut out the news of a sidecar whose clock has passed it.
+		// A later look-up must replace any entry.
 		later := now + maxClockLead.Milliseconds() + 1
 		route := Route{Brokers: []Broker{{Name: "new", Address: "new:1"}}, Queues: []Queue{{Broker: "new"}}}
 		news := entry{pauseSetAt: later}.withRoute(route, later).planned(planning{now: later})

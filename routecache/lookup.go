@@ -32,11 +32,14 @@ type sharedLookup struct {
 	missedAt time.Time
 }
 
-// lookup serves a topic that is not in memory, or has no write queue. Concurrent callers share one
+// lookup answers from memory if the route there has a write queue. Otherwise concurrent callers share one
 // look-up. It runs under the cache's context, so that one caller's deadline does not fail the others.
-func (c *Cache) lookup(ctx context.Context, key lookupKey) (*Snapshot, error) {
+func (c *Cache) lookup(ctx context.Context, topic string, forSend bool) (*Snapshot, error) {
+	if snapshot := c.Current(topic); snapshot != nil && len(snapshot.Route.Queues) > 0 {
+		return snapshot, nil
+	}
 	if c.lookupSlots.TryAcquire(1) || c.lookupSlots.Acquire(ctx, 1) == nil {
-		l := c.startLookup(key)
+		l := c.startLookup(lookupKey{topic, forSend && c.config.Topic(topic).AutoCreate})
 		if l == nil {
 			return nil, ErrClosed
 		}
@@ -46,7 +49,7 @@ func (c *Cache) lookup(ctx context.Context, key lookupKey) (*Snapshot, error) {
 		case <-ctx.Done():
 		}
 	}
-	return nil, fmt.Errorf("the look-up of %q was still unanswered: %w", key.topic, context.Cause(ctx))
+	return nil, fmt.Errorf("the look-up of %q was still unanswered: %w", topic, context.Cause(ctx))
 }
 
 // startLookup returns the key's look-up, and starts one if there is none. It takes over the caller's

@@ -23,7 +23,7 @@ func TestMemoryThenRedisThenNameServer(t *testing.T) {
 		w.CreateTopic("orders", 2)
 		first, second := w.Sidecar(simtest.Options{}), w.Sidecar(simtest.Options{})
 		fetched := get(t, first, "orders")
-		if fetched.Origin != routecache.FromNameServer || spell(fetched.Route.Queues) != "a0 a1 b0 b1" || !fetched.Shared {
+		if fetched.Origin != routecache.FromNameServer || summarize(fetched.Route.Queues) != "a0 a1 b0 b1" || !fetched.Shared {
 			t.Fatalf("the first look-up gave %+v", fetched)
 		}
 		copied := get(t, second, "orders")
@@ -118,7 +118,7 @@ func TestMissingTopicIsPromptCheapAndFoundOnceMade(t *testing.T) {
 	})
 }
 
-func TestFindCreatesNothingAndDoesNotHinderASend(t *testing.T) {
+func TestFindCreatesNothingAndDoesNotBlockASend(t *testing.T) {
 	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{})
 		if _, err := s.Routes.Find(t.Context(), "orders"); !errors.Is(err, routecache.ErrNotFound) {
@@ -181,7 +181,7 @@ func TestDeletedTopicIsDroppedByTheFleet(t *testing.T) {
 	})
 }
 
-func TestOldRouteOfADeletedTopicDoesNotHinderItsCreation(t *testing.T) {
+func TestOldRouteOfADeletedTopicDoesNotBlockItsCreation(t *testing.T) {
 	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		old := w.Sidecar(simtest.Options{})
@@ -212,7 +212,7 @@ func TestIdleTopicsAreDroppedWithTheirProducers(t *testing.T) {
 	})
 }
 
-func TestInventedTopicsDoNotCrowdOutRealOnes(t *testing.T) {
+func TestAutoCreatedTopicsAreEvictedForExistingOnes(t *testing.T) {
 	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{MaxTopics: 3})
 		for i := range 4 {
@@ -235,7 +235,7 @@ func TestInventedTopicsDoNotCrowdOutRealOnes(t *testing.T) {
 	})
 }
 
-func TestFloodOfInventedNamesCostsTheNameServersLittle(t *testing.T) {
+func TestFloodOfUnknownNamesCostsTheNameServersLittle(t *testing.T) {
 	for _, c := range []struct {
 		name       string
 		listServed bool

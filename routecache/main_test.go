@@ -45,8 +45,8 @@ func refresh(t *testing.T, s *simtest.Sidecar, topic string) *routecache.Snapsho
 	return snapshot
 }
 
-// spell writes queues as "a0 a1 b0".
-func spell(queues []routecache.Queue) string {
+// summarize writes queues as "a0 a1 b0".
+func summarize(queues []routecache.Queue) string {
 	var words []string
 	for _, q := range queues {
 		words = append(words, fmt.Sprint(strings.TrimPrefix(q.Broker, "broker-"), q.ID))
@@ -56,7 +56,7 @@ func spell(queues []routecache.Queue) string {
 
 func wantRoute(t *testing.T, s *simtest.Sidecar, want string) {
 	t.Helper()
-	if got := spell(get(t, s, "orders").Route.Queues); got != want {
+	if got := summarize(get(t, s, "orders").Route.Queues); got != want {
 		t.Fatalf("the route is %q, want %q", got, want)
 	}
 }
@@ -64,7 +64,7 @@ func wantRoute(t *testing.T, s *simtest.Sidecar, want string) {
 func wantLayout(t *testing.T, s *simtest.Sidecar, want string) int64 {
 	t.Helper()
 	layout := get(t, s, "orders").LayoutAt(time.Now())
-	if got := spell(layout.Queues); got != want {
+	if got := summarize(layout.Queues); got != want {
 		t.Fatalf("the layout is %q, want %q", got, want)
 	}
 	return layout.Version

@@ -49,7 +49,7 @@ func TestNameServersNeverTakeAGoodRouteAway(t *testing.T) {
 	})
 }
 
-func TestVanishedBrokerKeepsItsKeysForTheHold(t *testing.T) {
+func TestVanishedBrokerKeepsItsKeysForKeyHold(t *testing.T) {
 	for _, c := range []struct {
 		hold          time.Duration
 		early, atLast string
@@ -121,7 +121,7 @@ func TestRouteWithoutAWriteQueueIsLookedUpAgain(t *testing.T) {
 	})
 }
 
-func TestMasterOnANewAddressIsFoundPastRedis(t *testing.T) {
+func TestMasterOnANewAddressIsFoundDespiteTheRouteInRedis(t *testing.T) {
 	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		w.CreateTopic("quiet", 2)

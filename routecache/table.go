@@ -14,14 +14,12 @@ func (c *Cache) topic(name string) *topic {
 	return t
 }
 
-func (c *Cache) allTopics() []*topic {
-	var all []*topic
+func (c *Cache) allTopics(yield func(*topic) bool) {
 	for _, value := range c.topics.Range {
-		if t, ok := value.(*topic); ok {
-			all = append(all, t)
+		if !yield(value.(*topic)) {
+			return
 		}
 	}
-	return all
 }
 
 // adopt makes an update's result the topic's snapshot. Only a first look-up adds a topic:
@@ -141,7 +139,7 @@ func (c *Cache) noteAddresses(r Route) {
 		if !moved {
 			continue
 		}
-		for _, t := range c.allTopics() {
+		for t := range c.allTopics {
 			if known, ok := t.snapshot.Load().Route.Broker(b.Name); ok && known.Address != b.Address {
 				c.Hint(t.name)
 			}

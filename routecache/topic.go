@@ -20,38 +20,31 @@ type topic struct {
 	// controlLock lets one refresh, pause or resume run at a time.
 	controlLock chan struct{}
 
-	mu    sync.Mutex
-	entry entry
-	clock clock
-	// unsharedSince is when writing the entry to Redis began to fail. It is zero while that works, and without Redis.
-	unsharedSince time.Time
-	mustAnnounce  bool
+	mu sync.Mutex
+	localState
 	// privateLayout is set while the current layout is one that the fleet never agreed to.
 	privateLayout bool
 	schedule
 }
 
-// A localState is what an update starts from.
+// A localState is what this process knows of a topic. An update starts from a copy of it.
 type localState struct {
 	entry entry
 	clock clock
-	// version is the highest layout version that was put into a snapshot.
-	version       int64
+	// unsharedSince is when writing the entry to Redis began to fail. It is zero while that works, and without Redis.
 	unsharedSince time.Time
 	mustAnnounce  bool
 }
 
-func (t *topic) localState() localState {
+// state also returns the version of the layout that applies now.
+func (t *topic) state() (localState, int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return localState{
-		entry: t.entry, clock: t.clock, version: t.snapshot.Load().LayoutAt(time.Now()).Version,
-		unsharedSince: t.unsharedSince, mustAnnounce: t.mustAnnounce,
-	}
+	return t.localState, t.snapshot.Load().LayoutAt(time.Now()).Version
 }
 
 func (t *topic) fetchedAt(on clock) int64 {
-	held := t.localState()
+	held, _ := t.state()
 	return held.entry.translated(held.clock, on).fetchedAt
 }
 

@@ -24,10 +24,11 @@ const (
 // An update brings one topic up to date: load from Redis, perhaps fetch from the Source, commit.
 // Updates of one topic may overlap, here and across the fleet, because entries merge.
 type update struct {
-	cache    *Cache
-	name     string
-	settings TopicConfig
-	held     localState
+	cache       *Cache
+	name        string
+	settings    TopicConfig
+	held        localState
+	heldVersion int64
 
 	// known is the newest of what this process held, what Redis holds and what was fetched.
 	known entry
@@ -45,7 +46,7 @@ type update struct {
 func (c *Cache) newUpdate(name string) *update {
 	u := &update{cache: c, name: name, settings: c.config.Topic(name), shared: c.fleet != nil}
 	if t := c.topic(name); t != nil {
-		u.held = t.localState()
+		u.held, u.heldVersion = t.state()
 	}
 	u.view.clock = ownClock()
 	if c.fleet != nil {
@@ -141,7 +142,7 @@ func (u *update) notFound() error { return fmt.Errorf("%w: %q no longer exists",
 func (u *update) share() error {
 	c := u.cache
 	for range maxSwaps {
-		plan := planning{now: u.view.clock.now(), hold: u.settings.KeyHold, lead: cutoverLead, floor: u.held.version}
+		plan := planning{now: u.view.clock.now(), hold: u.settings.KeyHold, lead: cutoverLead, floor: u.heldVersion}
 		e := merge(u.known, u.view.entry).planned(plan)
 		e.private = false
 		if ahead := time.Duration(e.latest().version-plan.now) * time.Millisecond; ahead > maxClockLead {
@@ -182,7 +183,7 @@ func (u *update) planLocally() {
 	mayPostpone := u.held.unsharedSince.IsZero() || time.Since(u.held.unsharedSince) < growthDelay
 	before := u.known.latest().version
 	u.known = u.known.planned(planning{
-		now: u.view.clock.now(), hold: u.settings.KeyHold, floor: u.held.version,
+		now: u.view.clock.now(), hold: u.settings.KeyHold, floor: u.heldVersion,
 		postponeGrowth: inFleet && !u.known.private && mayPostpone,
 	})
 	if inFleet && u.known.latest().version != before {

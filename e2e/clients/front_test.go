@@ -14,7 +14,7 @@ import (
 	"mqgateway/e2e/harness"
 )
 
-// A front stands before the gateway, and treats each attempt as its script says. The last step repeats.
+// A front is a proxy before the gateway, and treats each attempt as its script says. The last step repeats.
 type front struct {
 	url string
 

@@ -19,8 +19,8 @@ import (
 	"mqgateway/e2e/harness"
 )
 
-// patience bounds each program. It is generous because CI's machines are busy.
-const patience = 4 * time.Minute
+// programTimeout bounds each program. It is generous because CI's machines are busy.
+const programTimeout = 4 * time.Minute
 
 var (
 	lab         *harness.Lab
@@ -90,7 +90,7 @@ func (g *devGateway) stored(t *testing.T, topic string) (messages []message) {
 
 // command runs in a scratch directory, without the developer's proxies and GATEWAY_* settings.
 func command(t *testing.T, program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), programTimeout)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.WaitDelay = t.TempDir(), time.Second

@@ -25,7 +25,7 @@ func openTab(t *testing.T, address string) *tab {
 	check(t, err)
 	options := []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(require(t, "chromium", "chromium")), chromedp.UserDataDir(profile),
-		chromedp.WSURLReadTimeout(patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.WSURLReadTimeout(programTimeout), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	}
 	for _, flag := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run",
@@ -33,7 +33,7 @@ func openTab(t *testing.T, address string) *tab {
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), programTimeout)
 	t.Cleanup(cancel)
 	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
 	t.Cleanup(closeBrowser)

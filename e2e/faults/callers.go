@@ -22,14 +22,14 @@ const (
 	maxPerCaller  = 100_000
 	keysPerCaller = 8
 	retries       = 4
-	// In overtime callers slow to this, or they would starve the JVM whose restart everybody awaits.
+	// After the schedule's planned end callers slow to this, or they would take the CPU from a JVM that is restarting.
 	// With sendTimeout it stays within progressTime.
-	overtimePace = 900 * time.Millisecond
+	latePace = 900 * time.Millisecond
 )
 
 // A caller makes one request after another, so its messages have an order. It has keys of its own.
 type caller struct {
-	trial   *trial
+	owner   *scheduleRun
 	name    string
 	topic   string
 	gateway int
@@ -39,11 +39,11 @@ type caller struct {
 	sent    []*message
 }
 
-func (t *trial) newCallers() (callers []*caller) {
+func (t *scheduleRun) newCallers() (callers []*caller) {
 	add := func(topic string, gateway int, paceMillis int, send func(*caller, context.Context)) {
 		n := len(callers)
 		callers = append(callers, &caller{
-			trial: t, name: fmt.Sprint("c", n), topic: topic, gateway: gateway, pace: time.Duration(paceMillis) * time.Millisecond, send: send,
+			owner: t, name: fmt.Sprint("c", n), topic: topic, gateway: gateway, pace: time.Duration(paceMillis) * time.Millisecond, send: send,
 			random: rand.New(rand.NewPCG(t.seed, uint64(n))),
 		})
 	}
@@ -53,20 +53,20 @@ func (t *trial) newCallers() (callers []*caller) {
 		add(t.topics.main, g, 800, (*caller).stream)
 		add(t.topics.main, g, 150, (*caller).enqueue)
 		add(t.topics.main, g, 60, (*caller).idempotent)
-		add(t.topics.main, g, 200, (*caller).rude)
-		add(t.topics.doomed, g, 100, (*caller).single)
+		add(t.topics.main, g, 200, (*caller).misbehave)
+		add(t.topics.deletable, g, 100, (*caller).single)
 		add(t.topics.only[0], g, 250, (*caller).batch)
 		add(t.topics.only[1], g, 250, (*caller).batch)
 	}
 	return callers
 }
 
-func (c *caller) run(ctx context.Context, overtime time.Time, stop <-chan struct{}) {
+func (c *caller) run(ctx context.Context, plannedEnd time.Time, stop <-chan struct{}) {
 	for len(c.sent) < maxPerCaller {
 		c.send(c, ctx)
 		pace := c.pace
-		if time.Now().After(overtime) {
-			pace = overtimePace
+		if time.Now().After(plannedEnd) {
+			pace = latePace
 		}
 		select {
 		case <-stop:
@@ -98,7 +98,7 @@ func objects(messages []*message) (all []string) {
 	return all
 }
 
-// An answer is any reply, or one result in it. It is spelt out here, as a caller would.
+// An answer is any reply, or one result in it. It is defined here, as a caller would define it.
 type answer struct {
 	State, Code, Outcome string
 	Broker               string
@@ -115,7 +115,7 @@ type answer struct {
 // post returns the attempt as the reply's top level describes it.
 func (c *caller) post(ctx context.Context, gateway int, route string, query url.Values, body io.Reader) (a attempt, reply answer) {
 	a = attempt{gateway: gateway, period: period{began: time.Now()}, timed: true}
-	err := c.exchange(ctx, c.trial.gateways[gateway].API.URL("/v1/topics/"+c.topic+route+"?"+query.Encode()), body, &reply)
+	err := c.exchange(ctx, c.owner.gateways[gateway].API.URL("/v1/topics/"+c.topic+route+"?"+query.Encode()), body, &reply)
 	a.ended = time.Now()
 	failure, ok := errors.AsType[*net.OpError](err)
 	switch {
@@ -132,7 +132,7 @@ func (c *caller) exchange(ctx context.Context, target string, body io.Reader, re
 	if err != nil {
 		return err
 	}
-	response, err := c.trial.client.Do(request)
+	response, err := c.owner.client.Do(request)
 	if err != nil {
 		return err
 	}
@@ -155,8 +155,8 @@ func (a attempt) with(result answer) attempt {
 func (c *caller) note(m *message, a attempt) (outcome string) {
 	switch m.attempts = append(m.attempts, a); {
 	case a.outcome != stored && a.outcome != queued && a.outcome != notStored && a.outcome != unknown,
-		a.code == "internal", a.code == "topic_not_found" && m.topic != c.trial.topics.doomed:
-		c.trial.complain("a wrong reply: %v", m)
+		a.code == "internal", a.code == "topic_not_found" && m.topic != c.owner.topics.deletable:
+		c.owner.reportViolation("a wrong reply: %v", m)
 	}
 	return a.outcome
 }
@@ -180,7 +180,7 @@ func (c *caller) idempotent(ctx context.Context) {
 	query := m.query()
 	query.Set("idempotency_key", m.name)
 	for i := 0; i < retries && m.had(stored) == 0; i++ {
-		a, _ := c.post(ctx, (c.gateway+i)%len(c.trial.gateways), "/messages", query, strings.NewReader(m.name))
+		a, _ := c.post(ctx, (c.gateway+i)%len(c.owner.gateways), "/messages", query, strings.NewReader(m.name))
 		c.note(m, a)
 	}
 }
@@ -228,12 +228,12 @@ func (c *caller) postStream(ctx context.Context, messages []*message, body io.Re
 		reply.Stored -= m.had(stored)
 	}
 	if reply.Stored != 0 {
-		c.trial.complain("a wrong reply: a stream's count is off by %d: %v", reply.Stored, messages[0])
+		c.owner.reportViolation("a wrong reply: a stream's count is off by %d: %v", reply.Stored, messages[0])
 	}
 }
 
-// rude hangs up, trickles, or breaks an upload off in the middle of a line.
-func (c *caller) rude(ctx context.Context) {
+// misbehave hangs up, trickles, or ends an upload in the middle of a line.
+func (c *caller) misbehave(ctx context.Context) {
 	switch c.random.IntN(6) {
 	case 0:
 		m := c.compose(1)[0]

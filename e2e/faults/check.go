@@ -14,7 +14,7 @@ const (
 	sendTimeout = 2 * time.Second
 	// deadlineSlack is how long a reply may take beyond its request's deadline.
 	deadlineSlack = time.Second
-	// progressTime is how long a fault must stand alone before a topic that it spares must have progressed.
+	// progressTime is how long a fault must be the only one before an unaffected topic must have stored something.
 	progressTime = 3 * time.Second
 )
 
@@ -28,7 +28,7 @@ type figures struct {
 	messages, stored, queued, notStored, unknown int
 	// unknownFound were stored after all. copies are the extra ones, of retried messages.
 	unknownFound, copies, queuedLost int
-	cutovers, sparedWindows          int
+	cutovers, progressChecks         int
 	worstOverrun                     time.Duration
 }
 
@@ -36,13 +36,13 @@ type checker struct {
 	*history
 	verdict
 	copies map[string][]harness.Message
-	// astray counts each gateway's queued messages that were lost, or stored late, while it lived on.
-	astray map[int]int
+	// mustBeCounted counts each gateway's queued messages that were lost, or stored late, while it kept running.
+	mustBeCounted map[int]int
 }
 
 func check(h *history) verdict {
-	c := &checker{history: h, copies: map[string][]harness.Message{}, astray: map[int]int{}}
-	c.violations = slices.Clone(h.complaints)
+	c := &checker{history: h, copies: map[string][]harness.Message{}, mustBeCounted: map[int]int{}}
+	c.violations = slices.Clone(h.liveViolations)
 	c.findPhantoms()
 	for _, m := range h.messages {
 		c.checkResult(m)
@@ -51,7 +51,7 @@ func check(h *history) verdict {
 	c.checkOrder()
 	c.checkLayouts()
 	c.checkProgress()
-	for gateway, n := range c.astray {
+	for gateway, n := range c.mustBeCounted {
 		if n > h.lost[gateway] {
 			c.violate("queued lost", "gateway %d lost or misplaced %d queued messages, and counted %d", gateway, n, h.lost[gateway])
 		}
@@ -92,7 +92,7 @@ func (c *checker) checkResult(m *message) {
 	case last.outcome == queued:
 		if f.queued++; len(copies) == 0 && m.topic != c.deleted {
 			f.queuedLost++
-			c.goAstray(last)
+			c.expectCounted(last)
 		}
 	case m.had(unknown) > 0:
 		f.unknown++
@@ -112,11 +112,11 @@ func (c *checker) checkResult(m *message) {
 	}
 }
 
-// goAstray needs the gateway to have counted the message, unless it died while that was pending.
-func (c *checker) goAstray(a attempt) {
+// expectCounted requires the gateway to have counted the message, unless it crashed while that was pending.
+func (c *checker) expectCounted(a attempt) {
 	pending := period{a.began, a.began.Add(sendTimeout + deadlineSlack)}
-	if !slices.ContainsFunc(c.deaths, func(d death) bool { return d.gateway == a.gateway && pending.overlaps(period{d.at, d.at}) }) {
-		c.astray[a.gateway]++
+	if !slices.ContainsFunc(c.crashes, func(d crash) bool { return d.gateway == a.gateway && pending.overlaps(period{d.at, d.at}) }) {
+		c.mustBeCounted[a.gateway]++
 	}
 }
 
@@ -156,7 +156,7 @@ func (c *checker) checkOrder() {
 		case !ok || found.Queue == next.Queue && found.Offset < next.Offset:
 			successors[s] = found
 		case last.outcome == queued && found.Queue == next.Queue:
-			c.goAstray(last) // Its attempt may have ended unknown, which its caller was not told.
+			c.expectCounted(last) // Its attempt may have ended unknown, which its caller was not told.
 		default:
 			c.violate("reordered", "%v; it is at %v, and the later %s at %v", m, placeOf(found), next.Body, placeOf(next))
 		}
@@ -182,7 +182,7 @@ func (c *checker) checkLayouts() {
 		for i := 1; i < len(versions); i++ {
 			c.figures.cutovers++
 			old, next := spans[versions[i-1]], spans[versions[i]]
-			crashed := slices.ContainsFunc(c.deaths, func(d death) bool { return d.at.Before(old.ended.Add(deadlineSlack)) })
+			crashed := slices.ContainsFunc(c.crashes, func(d crash) bool { return d.at.Before(old.ended.Add(deadlineSlack)) })
 			if old.ended.After(next.began) && c.unclean[topic] == 0 && !crashed && topic != c.deleted {
 				c.violate("layout", "%s stored under layout %d until %s, and under %d from %s; no sidecar reported it",
 					topic, versions[i-1], clock(old.ended), versions[i], clock(next.began))
@@ -208,14 +208,14 @@ func (c *checker) checkProgress() {
 				alone.began = other.ended
 			}
 		}
-		if w.spares == "" || alone.ended.Sub(alone.began) < progressTime {
+		if w.unaffected == "" || alone.ended.Sub(alone.began) < progressTime {
 			continue
 		}
-		c.figures.sparedWindows++
-		if !slices.ContainsFunc(c.held[w.spares], func(m harness.Message) bool {
+		c.figures.progressChecks++
+		if !slices.ContainsFunc(c.held[w.unaffected], func(m harness.Message) bool {
 			return m.StoredAt.After(alone.began) && m.StoredAt.Before(alone.ended)
 		}) {
-			c.violate("starved", "%s stored nothing from %s to %s, under nothing but: %s", w.spares, clock(alone.began), clock(alone.ended), w.name)
+			c.violate("starved", "%s stored nothing from %s to %s, when the only fault was: %s", w.unaffected, clock(alone.began), clock(alone.ended), w.name)
 		}
 	}
 }
@@ -230,13 +230,13 @@ func (f *figures) add(other figures) {
 	f.copies += other.copies
 	f.queuedLost += other.queuedLost
 	f.cutovers += other.cutovers
-	f.sparedWindows += other.sparedWindows
+	f.progressChecks += other.progressChecks
 	f.worstOverrun = max(f.worstOverrun, other.worstOverrun)
 }
 
 func (f *figures) String() string {
 	return fmt.Sprintf("%d messages: %d stored, %d not stored, %d unknown (%d of them found), %d queued (%d of them lost); "+
-		"%d extra copies; %d cut-overs; %d lone faults spared a topic; the latest reply came %v after its deadline",
+		"%d extra copies; %d cut-overs; %d single faults left another topic working; the latest reply came %v after its deadline",
 		f.messages, f.stored, f.notStored, f.unknown, f.unknownFound, f.queued, f.queuedLost,
-		f.copies, f.cutovers, f.sparedWindows, f.worstOverrun.Round(time.Millisecond))
+		f.copies, f.cutovers, f.progressChecks, f.worstOverrun.Round(time.Millisecond))
 }

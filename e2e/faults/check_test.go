@@ -12,8 +12,8 @@ import (
 
 func second(n int) time.Time { return time.Unix(int64(1000+n), 0) }
 
-// truthful returns a history in which a, b and c are stored in order, d is not, and e is queued and stored.
-func truthful() *history {
+// correctHistory returns a history in which a, b and c are stored in order, d is not, and e is queued and stored.
+func correctHistory() *history {
 	h := &history{held: map[string][]harness.Message{}, lost: map[int]int{}, unclean: map[string]int{}}
 	for i, outcome := range []string{stored, stored, stored, notStored, queued} {
 		name, a := string(rune('a'+i)), attempt{outcome: outcome, timed: true, period: period{second(10 * i), second(10*i + 1)}}
@@ -28,7 +28,7 @@ func truthful() *history {
 	return h
 }
 
-func TestCheckerFindsEachKindOfLieAndKnowsItsExcuse(t *testing.T) {
+func TestCheckerFindsEachKindOfViolationAndItsException(t *testing.T) {
 	drop := func(i int) func(*history) {
 		return func(h *history) { h.held["t"] = slices.Delete(h.held["t"], i, i+1) }
 	}
@@ -43,15 +43,15 @@ func TestCheckerFindsEachKindOfLieAndKnowsItsExcuse(t *testing.T) {
 	swap := func(h *history) { h.held["t"][1].Offset, h.held["t"][2].Offset = 2, 1 }
 	oldLayoutAfterNew := func(h *history) { h.held["t"][1].Properties = map[string]string{"GATEWAY_LAYOUT": "2"} }
 	idle := func(h *history) {
-		h.windows = []window{{name: "Redis", gateway: -1, spares: "t", period: period{second(2), second(9)}}}
+		h.windows = []window{{name: "Redis", gateway: -1, unaffected: "t", period: period{second(2), second(9)}}}
 	}
 
-	if v := check(truthful()); len(v.violations) > 0 || v.figures.stored != 3 {
-		t.Fatalf("a truthful history gave %+v", v)
+	if v := check(correctHistory()); len(v.violations) > 0 || v.figures.stored != 3 {
+		t.Fatalf("a correct history gave %+v", v)
 	}
 	for name, c := range map[string]struct {
-		kind        string
-		lie, excuse func(*history)
+		kind                 string
+		violation, exception func(*history)
 	}{
 		"stored and missing":   {"lost", drop(1), func(h *history) { h.deleted = "t" }},
 		"stored elsewhere":     {"lost", func(h *history) { h.held["t"][0].Offset = -1 }, nil},
@@ -61,21 +61,21 @@ func TestCheckerFindsEachKindOfLieAndKnowsItsExcuse(t *testing.T) {
 		"swapped":              {"reordered", swap, retriedAfterUnknown},
 		"a key in two queues":  {"reordered", func(h *history) { h.held["t"][0].Queue.ID, h.messages[0].attempts[0].place = 1, nil }, nil},
 		"queued, uncounted":    {"queued lost", drop(3), func(h *history) { h.lost[0] = 1 }},
-		"queued, not killed":   {"queued lost", drop(3), func(h *history) { h.deaths = []death{{0, second(41)}} }},
+		"queued, not killed":   {"queued lost", drop(3), func(h *history) { h.crashes = []crash{{0, second(41)}} }},
 		"an old layout":        {"layout", oldLayoutAfterNew, func(h *history) { h.unclean["t"] = 1 }},
 		"unclean when healthy": {"layout", func(h *history) { h.healthy, h.unclean["t"] = true, 1 }, nil},
 		"an overrun deadline": {"late", func(h *history) { h.messages[0].attempts[0].ended = second(4) },
 			func(h *history) { h.windows = []window{{period: period{second(1), second(3)}}} }},
 		"no progress": {"starved", idle, func(h *history) { h.windows[0].ended = second(12) }},
 	} {
-		h := truthful()
-		c.lie(h)
+		h := correctHistory()
+		c.violation(h)
 		if got := check(h).violations; len(got) != 1 || !strings.HasPrefix(got[0], c.kind+":") {
 			t.Errorf("%s gave %q, want one of the kind %s", name, got, c.kind)
 		}
-		if c.excuse != nil {
-			if c.excuse(h); len(check(h).violations) > 0 {
-				t.Errorf("%s, with its excuse, gave %q", name, check(h).violations)
+		if c.exception != nil {
+			if c.exception(h); len(check(h).violations) > 0 {
+				t.Errorf("%s, with its exception, gave %q", name, check(h).violations)
 			}
 		}
 	}

@@ -25,15 +25,15 @@ type history struct {
 	deleted string
 
 	windows []window
-	// deaths are when gateways were killed, or stopped with messages unfinished.
-	deaths []death
+	// crashes are when gateways were killed, or stopped with messages unfinished.
+	crashes []crash
 	// lost is each gateway's count of queued messages that failed; unclean is each topic's of such cut-overs.
 	lost    map[int]int
 	unclean map[string]int
-	// healthy is set if nothing was broken, and topics only changed their shape.
+	// healthy is set if nothing was broken, and topics were only resized.
 	healthy bool
-	// complaints are what the run itself found: limits passed, and topics that did not recover.
-	complaints []string
+	// liveViolations are what the run itself found: limits exceeded, and topics that did not recover.
+	liveViolations []string
 }
 
 type message struct {
@@ -72,11 +72,11 @@ type window struct {
 	period
 	// gateway is the one that was not running, or -1.
 	gateway int
-	// spares is a topic that the fault must not stop, or "".
-	spares string
+	// unaffected is a topic that the fault must not stop, or "".
+	unaffected string
 }
 
-type death struct {
+type crash struct {
 	gateway int
 	at      time.Time
 }

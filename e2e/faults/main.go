@@ -1,5 +1,5 @@
-// Faults runs callers against real gateways, brokers, NameServers and Redis, breaks and heals those by a seeded
-// schedule, reads every queue, and checks that no reply lied.
+// Faults runs callers against real gateways, brokers, NameServers and Redis, breaks and repairs those by a seeded
+// schedule, reads every queue, and checks that every reply was true.
 package main
 
 import (
@@ -20,8 +20,8 @@ import (
 const (
 	defaultFaults = 4
 	defaultLength = 15 * time.Second
-	// trialSlack bounds a schedule's recovery and reading, and faultSlack each fault's restarts.
-	trialSlack = 6 * time.Minute
+	// runSlack bounds a schedule's recovery and reading, and faultSlack each fault's restarts.
+	runSlack   = 6 * time.Minute
 	faultSlack = 45 * time.Second
 	maxShown   = 20
 )
@@ -105,7 +105,7 @@ func runVersion(ctx context.Context, lab *harness.Lab, version harness.Version, 
 	var total figures
 	var failed []uint64
 	for seed := o.first; seed < o.first+o.seeds; seed++ {
-		v, err := runSeed(ctx, lab, &trial{seed: seed, cluster: cluster}, o)
+		v, err := runSeed(ctx, lab, &scheduleRun{seed: seed, cluster: cluster}, o)
 		if err != nil {
 			return fmt.Errorf("RocketMQ %s, seed %d could not be run: %w", version, seed, err)
 		}
@@ -115,13 +115,13 @@ func runVersion(ctx context.Context, lab *harness.Lab, version harness.Version, 
 	}
 	fmt.Printf("RocketMQ %s, %d seeds: %v\n", version, o.seeds, &total)
 	if len(failed) > 0 {
-		return fmt.Errorf("on RocketMQ %s, the seeds %v broke a promise", version, failed)
+		return fmt.Errorf("on RocketMQ %s, the seeds %v violated a guarantee", version, failed)
 	}
 	return nil
 }
 
-func runSeed(ctx context.Context, lab *harness.Lab, t *trial, o options) (verdict, error) {
-	ctx, cancel := context.WithTimeout(ctx, o.length+trialSlack+time.Duration(o.faults)*faultSlack)
+func runSeed(ctx context.Context, lab *harness.Lab, t *scheduleRun, o options) (verdict, error) {
+	ctx, cancel := context.WithTimeout(ctx, o.length+runSlack+time.Duration(o.faults)*faultSlack)
 	defer cancel()
 	defer t.close()
 	if err := t.open(ctx, lab); err != nil {

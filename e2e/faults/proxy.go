@@ -12,11 +12,11 @@ import (
 	"mqgateway/internal/wait"
 )
 
-// A mischief is what a proxy does to frames.
-type mischief int32
+// A frameFault is what a proxy does to frames.
+type frameFault int32
 
 const (
-	forward mischief = iota
+	forward frameFault = iota
 	delay
 	// reset lets a request through, and then resets the connection.
 	reset
@@ -30,15 +30,15 @@ const (
 const (
 	proxyDelay = 700 * time.Millisecond
 	maxFrame   = 16 << 20
-	// strikeEvery spares most frames, so that a connection has traffic when it is struck.
-	strikeEvery = 12
+	// Only 2 of every hitEvery frames are affected, so that a connection has traffic when it fails.
+	hitEvery = 12
 )
 
 // A proxy stands between the gateways and one broker.
 type proxy struct {
 	*harness.Proxy
-	mischief atomic.Int32
-	frames   atomic.Int64
+	frameFault atomic.Int32
+	frames     atomic.Int64
 }
 
 func startProxy(target string) (p *proxy, err error) {
@@ -49,27 +49,27 @@ func startProxy(target string) (p *proxy, err error) {
 	return p, err
 }
 
-// relay passes whole frames until it should end the connection. Failed calls on a socket only hasten that.
+// relay passes whole frames until it should end the connection. Failed calls on a socket only bring that forward.
 func (p *proxy) relay(ctx context.Context, to, from *net.TCPConn, requests bool) {
 	for muted := false; ; {
 		frame, err := readFrame(from)
 		if err != nil {
 			return
 		}
-		m := mischief(p.mischief.Load())
-		switch strikes := m != forward && p.frames.Add(1)%strikeEvery < 2; {
-		case muted, m == dropReplies && !requests && strikes:
+		m := frameFault(p.frameFault.Load())
+		switch hit := m != forward && p.frames.Add(1)%hitEvery < 2; {
+		case muted, m == dropReplies && !requests && hit:
 			continue
-		case m == delay && strikes:
+		case m == delay && hit:
 			_ = wait.For(ctx, proxyDelay)
-		case m == reset && requests && strikes:
+		case m == reset && requests && hit:
 			_, _ = to.Write(frame)
 			_ = from.SetLinger(0)
 			return
-		case m == halfClose && !requests && strikes:
+		case m == halfClose && !requests && hit:
 			muted = to.CloseWrite() == nil
 			continue
-		case strikes && (m == cutRequest && requests || m == cutReply && !requests):
+		case hit && (m == cutRequest && requests || m == cutReply && !requests):
 			_, _ = to.Write(frame[:len(frame)*2/3])
 			return
 		}

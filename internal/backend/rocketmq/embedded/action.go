@@ -17,10 +17,7 @@ type Hook func(*Request) Action
 type Action struct {
 	skip    bool // the request is not carried out
 	ending  ending
-	code    int
-	remark  string
-	body    []byte
-	fields  wire.Fields
+	reply   wire.Frame
 	before  pause
 	between pause // after carrying out, before the ending
 }
@@ -45,21 +42,21 @@ func Pass() Action { return Action{} }
 
 // Reply answers with code and remark, and does not carry the request out.
 func Reply(code int, remark string) Action {
-	return Action{skip: true, ending: otherCode, code: code, remark: remark}
+	return Action{skip: true, reply: wire.Frame{Code: code, Remark: remark}}
 }
 
 // ReplyBody answers with success and this body, such as a route written out by the test.
-func ReplyBody(body string) Action {
-	return Action{skip: true, ending: otherCode, body: []byte(body)}
-}
+func ReplyBody(body string) Action { return Action{skip: true, reply: wire.Frame{Body: []byte(body)}} }
 
 // ReplyFields answers with success and these fields, and does not carry the request out.
 func ReplyFields(fields wire.Fields) Action {
-	return Action{skip: true, ending: otherCode, fields: fields}
+	return Action{skip: true, reply: wire.Frame{Fields: fields}}
 }
 
 // ReplyRaw writes these bytes in place of a frame, and does not carry the request out.
-func ReplyRaw(raw string) Action { return Action{skip: true, ending: rawBytes, body: []byte(raw)} }
+func ReplyRaw(raw string) Action {
+	return Action{skip: true, ending: rawBytes, reply: wire.Frame{Body: []byte(raw)}}
+}
 
 // Silence neither carries the request out nor answers it.
 func Silence() Action { return Action{skip: true, ending: noReply} }
@@ -70,7 +67,7 @@ func HangUp() Action { return Action{skip: true, ending: hangUp} }
 // StoreThenReply carries the request out and, if it succeeded, answers with the usual fields under
 // another code: 10, 11 or 12, say.
 func StoreThenReply(code int, remark string) Action {
-	return Action{ending: otherCode, code: code, remark: remark}
+	return Action{ending: otherCode, reply: wire.Frame{Code: code, Remark: remark}}
 }
 
 // StoreThenSilence carries the request out and loses the reply.
@@ -95,12 +92,6 @@ func (a Action) When(release <-chan struct{}) Action {
 // ReplyAfter carries the request out at once and delays only the reply, by d.
 func (a Action) ReplyAfter(d time.Duration) Action {
 	a.between.duration = d
-	return a
-}
-
-// ReplyWhen is like ReplyAfter, but waits until release is closed or yields a value.
-func (a Action) ReplyWhen(release <-chan struct{}) Action {
-	a.between.until = release
 	return a
 }
 

@@ -33,12 +33,6 @@ type Network interface {
 	Listen(address string) (net.Listener, error)
 }
 
-type tcpNetwork struct{}
-
-func (tcpNetwork) Listen(address string) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-}
-
 // Config describes a cluster. The zero value is ready to use.
 type Config struct {
 	// NameServers defaults to 1 and Brokers to 2. Brokers are named broker-a, broker-b and so on.
@@ -70,9 +64,6 @@ func (c *Config) complete() error {
 	c.Version = cmp.Or(c.Version, wire.Version533)
 	c.MaxBytes, c.MaxTopics = cmp.Or(c.MaxBytes, defaultMaxBytes), cmp.Or(c.MaxTopics, defaultMaxTopics)
 	c.NameServerAddress = cmp.Or(c.NameServerAddress, anyLoopbackPort)
-	if c.Network == nil {
-		c.Network = tcpNetwork{}
-	}
 	switch {
 	case c.NameServers < 0 || c.Brokers < 0 || c.MaxBytes < 0 || c.MaxTopics < 0:
 		return errors.New("counts and limits must not be negative")
@@ -116,6 +107,7 @@ type Cluster struct {
 	proxy       *Proxy
 	nameServers []*NameServer
 	brokers     []*Broker
+	servers     []*Server // all of the above
 	rescheduled chan struct{}
 	scheduler   sync.WaitGroup
 	// ctx ends at Close.
@@ -152,7 +144,7 @@ func Start(config Config) (*Cluster, error) {
 		c.proxy = new(Proxy)
 		c.proxy.init(c, c.proxy.handle, func(bool) {})
 	}
-	for _, s := range c.servers() {
+	for _, s := range c.servers {
 		if err := s.Start(); err != nil {
 			c.Close()
 			return nil, err
@@ -189,24 +181,10 @@ func ForTest(t TB, config Config) *Cluster {
 // Close stops every server and waits for all goroutines. Messages can still be read afterwards.
 func (c *Cluster) Close() {
 	c.cancel()
-	for _, s := range c.servers() {
+	for _, s := range c.servers {
 		s.Stop()
 	}
 	c.scheduler.Wait()
-}
-
-func (c *Cluster) servers() []*Server {
-	var all []*Server
-	for _, n := range c.nameServers {
-		all = append(all, &n.Server)
-	}
-	for _, b := range c.brokers {
-		all = append(all, &b.Server)
-	}
-	if c.proxy != nil {
-		all = append(all, &c.proxy.Server)
-	}
-	return all
 }
 
 // Proxy returns the Proxy, or nil if there is none.

@@ -93,7 +93,7 @@ func TestCloseEndsEveryWait(t *testing.T) {
 		c.expect(delayed("delayed", time.Hour), wire.ReplySuccess)
 		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().When(never)))
 		c.expect(message(topic, "held"), noAnswer)
-		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().ReplyWhen(never)))
+		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().ReplyAfter(24*time.Hour)))
 		c.expect(message(topic, "unanswered"), noAnswer)
 		c.broker.Freeze()
 		c.expect(message(topic, "unread"), noAnswer)

@@ -26,7 +26,7 @@ type registration struct {
 
 func newNameServer(c *Cluster) *NameServer {
 	n := &NameServer{registered: map[string]*registration{}, forgotten: map[string]bool{}}
-	n.init(c, n.handle, n.registerAll)
+	n.init(c, n.handle, func(bool) { n.registerAll() })
 	return n
 }
 
@@ -70,13 +70,11 @@ func (n *NameServer) Remember(brokers ...string) {
 	}
 }
 
-func (n *NameServer) registerAll(up bool) {
+func (n *NameServer) registerAll() {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
 	for _, b := range n.cluster.brokers {
-		if up {
-			n.register(b)
-		}
+		n.register(b)
 	}
 }
 

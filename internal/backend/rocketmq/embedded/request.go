@@ -27,22 +27,13 @@ func (r *Request) Topic() string {
 	return r.Fields.Get("topic")
 }
 
-// Queue returns the queue id that a send names.
-func (r *Request) Queue() int {
-	id, _ := strconv.Atoi(r.Fields.Get(wire.SendQueue))
-	return id
-}
-
 // IsBatch reports whether a send's body is a list of entries.
 func (r *Request) IsBatch() bool { return r.Fields.Get(wire.SendBatch) == "true" }
 
 // Entries returns the messages of a send, single or batch, or nil if the batch is malformed.
 func (r *Request) Entries() []wire.Entry {
 	if r.IsBatch() {
-		entries, err := wire.ParseEntries(r.Body)
-		if err != nil {
-			return nil
-		}
+		entries, _ := wire.ParseEntries(r.Body)
 		return entries
 	}
 	flag, _ := strconv.ParseInt(r.Fields.Get(wire.SendFlag), 10, 32)

@@ -12,8 +12,8 @@ import (
 )
 
 const (
+	sysFlagTransaction = wire.SysFlagRolledBack // both of the transaction bits
 	maxMessageBytes    = 4 << 20
-	sysFlagTransaction = 0x00C
 	region             = "DefaultRegion"
 )
 

@@ -52,6 +52,7 @@ type run struct {
 func (s *Server) init(c *Cluster, handle func(*Request) *wire.Frame, updateRoutes func(up bool)) {
 	s.cluster, s.handle, s.updateRoutes, s.address = c, handle, updateRoutes, anyLoopbackPort
 	s.hooks, s.requests = map[int]Hook{}, map[int]int{}
+	c.servers = append(c.servers, s)
 }
 
 // Address returns where the server listens, or last listened.
@@ -93,7 +94,11 @@ func (s *Server) listen(address string) (*run, error) {
 	if s.run != nil {
 		return nil, fmt.Errorf("the server at %s is already running", s.address)
 	}
-	listener, err := s.cluster.config.Network.Listen(address)
+	listen := func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	if network := s.cluster.config.Network; network != nil {
+		listen = network.Listen
+	}
+	listener, err := listen(address)
 	if err != nil {
 		return nil, err
 	}
@@ -240,7 +245,7 @@ func (s *Server) serve(r *run, conn net.Conn) {
 		request := &Request{Frame: frame, from: from, to: to}
 		action := s.decide(request)
 		s.after(r, action.before, func() {
-			reply := &wire.Frame{Body: action.body, Fields: action.fields}
+			reply := new(action.reply)
 			if !action.skip {
 				reply = s.handle(request)
 			}
@@ -286,11 +291,11 @@ func (s *Server) finish(conn net.Conn, request *Request, reply *wire.Frame, acti
 		_ = conn.Close()
 		return
 	case rawBytes:
-		_, _ = conn.Write(action.body)
+		_, _ = conn.Write(action.reply.Body)
 		return
 	case otherCode:
 		if reply != nil && reply.Code == wire.ReplySuccess {
-			reply.Code, reply.Remark = action.code, action.remark
+			reply.Code, reply.Remark = action.reply.Code, action.reply.Remark
 		}
 	case usualReply:
 	}

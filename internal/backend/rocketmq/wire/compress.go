@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,11 +37,9 @@ type encoder interface {
 
 // Compress compresses body with the codec that sysFlag names.
 func (c *Compressor) Compress(sysFlag int, body []byte) ([]byte, error) {
-	var pool *sync.Pool
-	var build func() (encoder, error)
+	pool, build := &c.zlib, newZlibEncoder
 	switch sysFlag {
 	case SysFlagZlib:
-		pool, build = &c.zlib, newZlibEncoder
 	case SysFlagLZ4:
 		pool, build = &c.lz4, newLZ4Encoder
 	case SysFlagZstd:
@@ -57,10 +56,8 @@ func (c *Compressor) Compress(sysFlag int, body []byte) ([]byte, error) {
 	}
 	out := bytes.NewBuffer(make([]byte, 0, len(body)/4))
 	enc.Reset(out)
-	if _, err := enc.Write(body); err != nil {
-		return nil, err
-	}
-	if err := enc.Close(); err != nil {
+	_, writeErr := enc.Write(body)
+	if err := cmp.Or(writeErr, enc.Close()); err != nil {
 		return nil, err
 	}
 	packed := out.Bytes()

@@ -26,8 +26,7 @@ const (
 	// Calls wait while maxQueuedBytes of frames are unwritten. The last frame may exceed the limit.
 	maxQueuedBytes = 512 << 10
 	// maxKeptBytes is the largest write buffer that is used again.
-	maxKeptBytes  = 1 << 20
-	maxSpareCalls = 256
+	maxKeptBytes = 1 << 20
 	// An unused connection is closed after one or two idleCheck periods. Servers close it after
 	// 120 s, and a request sent at that moment would have an unknown outcome.
 	idleCheck = 45 * time.Second
@@ -40,7 +39,8 @@ type Conn struct {
 
 	version atomic.Int32
 	replies atomic.Uint64 // counts replies, to tell a slow request from a dead connection
-	closed  atomic.Bool
+	closed  atomic.Bool   // no more calls are taken, and the last one closes the connection; set under mu
+	spare   sync.Pool     // of *call
 
 	wake    chan struct{} // tells the writer that frames are queued, or that the connection is closing
 	closing chan struct{}
@@ -48,9 +48,7 @@ type Conn struct {
 
 	mu         sync.Mutex
 	cause      error // why the connection closed; once set, nothing more is queued
-	retired    bool  // no more calls are taken, and the last one closes the connection
 	calls      map[int32]*call
-	spare      []*call
 	lastOpaque int32
 	queued     []byte
 	position   int64         // the stream offset of the end of queued
@@ -80,6 +78,7 @@ func NewConn(socket net.Conn, timeout time.Duration) *Conn {
 		done:    make(chan struct{}),
 		calls:   make(map[int32]*call),
 	}
+	c.spare.New = func() any { return &call{result: make(chan result, 1), timer: time.NewTimer(timeout)} }
 	go c.run()
 	return c
 }
@@ -102,7 +101,6 @@ func (c *Conn) Close() {
 // Retire takes no more calls, and closes the connection once those in progress have ended.
 func (c *Conn) Retire() {
 	c.mu.Lock()
-	c.retired = true
 	c.closed.Store(true)
 	unused := len(c.calls) == 0
 	c.mu.Unlock()
@@ -171,7 +169,7 @@ func (c *Conn) enqueue(ctx context.Context, request *Frame) (*call, error) {
 	if c.cause != nil {
 		return nil, c.cause
 	}
-	if c.retired {
+	if c.closed.Load() {
 		return nil, ErrClosed
 	}
 	if ctx.Err() != nil {
@@ -186,7 +184,8 @@ func (c *Conn) enqueue(ctx context.Context, request *Frame) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	pending := c.newCall()
+	pending := c.spare.Get().(*call)
+	pending.timer.Reset(c.timeout)
 	pending.opaque, pending.start = frame.Opaque, c.position
 	c.calls[frame.Opaque] = pending
 	c.position += int64(len(queued) - len(c.queued))
@@ -202,27 +201,11 @@ func (c *Conn) wakeWriter() {
 	}
 }
 
-// newCall needs c.mu.
-func (c *Conn) newCall() *call {
-	if len(c.spare) == 0 {
-		return &call{result: make(chan result, 1), timer: time.NewTimer(c.timeout)}
-	}
-	pending := c.spare[len(c.spare)-1]
-	c.spare = c.spare[:len(c.spare)-1]
-	pending.timer.Reset(c.timeout)
-	return pending
-}
-
 func (c *Conn) recycle(finished *call) {
 	finished.timer.Stop()
-	c.mu.Lock()
-	if len(c.spare) < maxSpareCalls {
-		c.spare = append(c.spare, finished)
-	}
-	last := c.retired && len(c.calls) == 0
-	c.mu.Unlock()
-	if last {
-		c.fail(ErrClosed)
+	c.spare.Put(finished)
+	if c.closed.Load() {
+		c.Retire() // This may have been the last call.
 	}
 }
 
@@ -270,7 +253,7 @@ func (c *Conn) run() {
 			pending.result <- result{err: c.cause}
 		}
 	}
-	c.calls, c.queued, c.spare = nil, nil, nil
+	c.calls, c.queued = nil, nil
 }
 
 func (c *Conn) readReplies() error {

@@ -29,8 +29,8 @@ const (
 	recoveryTime = time.Minute
 )
 
-// A trial is one schedule: fresh gateways, Redis and topics on a cluster that outlives it.
-type trial struct {
+// A scheduleRun is the run of one schedule: fresh gateways, Redis and topics on a cluster that outlives it.
+type scheduleRun struct {
 	seed     uint64
 	cluster  *harness.Cluster
 	redis    *harness.Redis
@@ -38,7 +38,7 @@ type trial struct {
 	proxies  []*proxy
 	client   *http.Client
 	topics   struct {
-		main, doomed string
+		main, deletable string
 		// only holds a topic on each master alone.
 		only [2]string
 	}
@@ -47,28 +47,28 @@ type trial struct {
 	history history
 }
 
-func (t *trial) record(change func(*history)) {
+func (t *scheduleRun) record(change func(*history)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.history)
 }
 
-func (t *trial) complain(format string, args ...any) {
-	t.record(func(h *history) { h.complaints = append(h.complaints, fmt.Sprintf(format, args...)) })
+func (t *scheduleRun) reportViolation(format string, args ...any) {
+	t.record(func(h *history) { h.liveViolations = append(h.liveViolations, fmt.Sprintf(format, args...)) })
 }
 
-func (t *trial) died(gateway int, at time.Time) {
-	t.record(func(h *history) { h.deaths = append(h.deaths, death{gateway, at}) })
+func (t *scheduleRun) crashed(gateway int, at time.Time) {
+	t.record(func(h *history) { h.crashes = append(h.crashes, crash{gateway, at}) })
 }
 
-func (t *trial) allTopics() []string {
-	return []string{t.topics.main, t.topics.doomed, t.topics.only[0], t.topics.only[1]}
+func (t *scheduleRun) allTopics() []string {
+	return []string{t.topics.main, t.topics.deletable, t.topics.only[0], t.topics.only[1]}
 }
 
-func (t *trial) open(ctx context.Context, lab *harness.Lab) (err error) {
+func (t *scheduleRun) open(ctx context.Context, lab *harness.Lab) (err error) {
 	t.history = history{held: map[string][]harness.Message{}, lost: map[int]int{}, unclean: map[string]int{}}
 	t.client = &http.Client{Timeout: recoveryTime, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
-	t.topics.main, t.topics.doomed = fmt.Sprint("main-", t.seed), fmt.Sprint("doomed-", t.seed)
+	t.topics.main, t.topics.deletable = fmt.Sprint("main-", t.seed), fmt.Sprint("deletable-", t.seed)
 	if t.redis, err = lab.StartRedis(ctx); err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (t *trial) open(ctx context.Context, lab *harness.Lab) (err error) {
 	}
 	for i, broker := range t.cluster.Brokers {
 		t.topics.only[i] = fmt.Sprint(broker.Name, "-", t.seed)
-		for _, topic := range []string{t.topics.main, t.topics.doomed, t.topics.only[i]} {
+		for _, topic := range []string{t.topics.main, t.topics.deletable, t.topics.only[i]} {
 			config := harness.TopicConfig{WriteQueues: writeQueues, ReadQueues: readQueues}
 			if err := broker.SetTopic(ctx, topic, config); err != nil {
 				return err
@@ -104,7 +104,7 @@ func (t *trial) open(ctx context.Context, lab *harness.Lab) (err error) {
 	return nil
 }
 
-func (t *trial) close() {
+func (t *scheduleRun) close() {
 	for _, gateway := range t.gateways {
 		gateway.Kill()
 	}
@@ -117,16 +117,16 @@ func (t *trial) close() {
 	t.client.CloseIdleConnections()
 }
 
-// run breaks and heals under load, and then completes the history.
-func (t *trial) run(ctx context.Context, steps []step, length time.Duration) error {
+// run breaks and repairs under load, and then completes the history.
+func (t *scheduleRun) run(ctx context.Context, steps []step, length time.Duration) error {
 	callers, stop := t.newCallers(), make(chan struct{})
-	overtime := time.Now().Add(length + steps[len(steps)-1].length)
+	plannedEnd := time.Now().Add(length + steps[len(steps)-1].length)
 	var load sync.WaitGroup
 	for _, c := range callers {
-		load.Go(func() { c.run(ctx, overtime, stop) })
+		load.Go(func() { c.run(ctx, plannedEnd, stop) })
 	}
 	load.Go(func() { t.watchLimits(ctx, stop) })
-	err := t.inflict(ctx, steps, length)
+	err := t.applyFaults(ctx, steps, length)
 	close(stop)
 	load.Wait()
 	if err != nil {
@@ -141,7 +141,7 @@ func (t *trial) run(ctx context.Context, steps []step, length time.Duration) err
 	}
 	t.awaitOneLayout(ctx)
 	for i := range t.gateways {
-		if err := t.harvest(ctx, i); err != nil {
+		if err := t.collectCounters(ctx, i); err != nil {
 			return err
 		}
 	}
@@ -161,7 +161,7 @@ func (t *trial) run(ctx context.Context, steps []step, length time.Duration) err
 	return nil
 }
 
-func (t *trial) inflict(ctx context.Context, steps []step, length time.Duration) error {
+func (t *scheduleRun) applyFaults(ctx context.Context, steps []step, length time.Duration) error {
 	var group errgroup.Group
 	turns := map[string]*sync.Mutex{}
 	t.history.healthy = true
@@ -179,7 +179,7 @@ func (t *trial) inflict(ctx context.Context, steps []step, length time.Duration)
 			turn.Lock()
 			defer turn.Unlock()
 			w := window{name: f.name, gateway: -1, period: period{began: time.Now()}}
-			err := f.do(ctx, &strike{trial: t, which: s.which, wait: func() { _ = wait.For(ctx, s.length) }, window: &w})
+			err := f.do(ctx, &activeFault{scheduleRun: t, which: s.which, wait: func() { _ = wait.For(ctx, s.length) }, window: &w})
 			w.ended = time.Now()
 			t.record(func(h *history) { h.windows = append(h.windows, w) })
 			if err != nil {
@@ -191,20 +191,20 @@ func (t *trial) inflict(ctx context.Context, steps []step, length time.Duration)
 	return errors.Join(wait.For(ctx, length), group.Wait())
 }
 
-func (t *trial) flushRedis(ctx context.Context) error {
+func (t *scheduleRun) flushRedis(ctx context.Context) error {
 	client := redis.NewClient(&redis.Options{Addr: t.redis.Address()})
 	defer client.Close()
 	return client.FlushAll(ctx).Err()
 }
 
-// awaitRecovery requires that the gateway, unaided, stores in every partition and has nothing left pending.
-func (t *trial) awaitRecovery(ctx context.Context, gateway int) {
+// awaitRecovery requires that the gateway, by itself, stores in every partition and has nothing left pending.
+func (t *scheduleRun) awaitRecovery(ctx context.Context, gateway int) {
 	ctx, cancel := context.WithTimeout(ctx, recoveryTime)
 	defer cancel()
 	for _, topic := range t.allTopics() {
-		c := &caller{trial: t, topic: topic}
+		c := &caller{owner: t, topic: topic}
 		partitions := writeQueues
-		if topic == t.topics.main || topic == t.topics.doomed {
+		if topic == t.topics.main || topic == t.topics.deletable {
 			partitions *= 2
 		}
 		for partition := range partitions {
@@ -216,7 +216,7 @@ func (t *trial) awaitRecovery(ctx context.Context, gateway int) {
 				}
 				return nil
 			}); err != nil {
-				t.complain("no recovery: partition %d: %v", partition, err)
+				t.reportViolation("no recovery: partition %d: %v", partition, err)
 				return
 			}
 		}
@@ -228,12 +228,12 @@ func (t *trial) awaitRecovery(ctx context.Context, gateway int) {
 		}
 		return err
 	}); err != nil {
-		t.complain("no recovery: gateway %d: %v", gateway, err)
+		t.reportViolation("no recovery: gateway %d: %v", gateway, err)
 	}
 }
 
-// awaitOneLayout requires that the fleet comes to agree. Only then has a sidecar that went its own way reported that.
-func (t *trial) awaitOneLayout(ctx context.Context) {
+// awaitOneLayout requires that the fleet comes to agree. Only then has a sidecar that cut over alone reported that.
+func (t *scheduleRun) awaitOneLayout(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, recoveryTime)
 	defer cancel()
 	for _, topic := range t.allTopics() {
@@ -255,19 +255,19 @@ func (t *trial) awaitOneLayout(ctx context.Context) {
 			}
 			return nil
 		}); err != nil {
-			t.complain("no recovery: %s: %v", topic, err)
+			t.reportViolation("no recovery: %s: %v", topic, err)
 		}
 	}
 }
 
-func (t *trial) watchLimits(ctx context.Context, stop <-chan struct{}) {
+func (t *scheduleRun) watchLimits(ctx context.Context, stop <-chan struct{}) {
 	for i := 0; ; i++ {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		metrics, _ := t.scrape(ctx, i%len(t.gateways)) // The gateway may be down or frozen.
 		cancel()
 		pending, bytes := metrics.sum("gateway_pending_messages", t.topics.main), metrics.sum("gateway_pending_bytes")
 		if pending > maxPending || bytes > maxPendingBytes {
-			t.complain("past a limit: gateway %d has %d messages and %d bytes pending", i%len(t.gateways), pending, bytes)
+			t.reportViolation("past a limit: gateway %d has %d messages and %d bytes pending", i%len(t.gateways), pending, bytes)
 		}
 		select {
 		case <-stop:
@@ -277,8 +277,8 @@ func (t *trial) watchLimits(ctx context.Context, stop <-chan struct{}) {
 	}
 }
 
-// harvest adds a gateway's counters to the history. It is called once in each of its lives.
-func (t *trial) harvest(ctx context.Context, gateway int) error {
+// collectCounters adds a gateway's counters to the history. It is called once before each exit.
+func (t *scheduleRun) collectCounters(ctx context.Context, gateway int) error {
 	metrics, err := t.scrape(ctx, gateway)
 	t.record(func(h *history) {
 		h.lost[gateway] += metrics.sum("gateway_queued_lost_total")
@@ -292,7 +292,7 @@ func (t *trial) harvest(ctx context.Context, gateway int) error {
 // An exposition is the text of /metrics.
 type exposition string
 
-func (t *trial) scrape(ctx context.Context, gateway int) (exposition, error) {
+func (t *scheduleRun) scrape(ctx context.Context, gateway int) (exposition, error) {
 	reply, err := t.gateways[gateway].Ops.Get(ctx, "/metrics")
 	if err != nil {
 		return "", err
