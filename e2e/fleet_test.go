@@ -65,7 +65,7 @@ func TestWarmSendsMakeNoRedisCall(t *testing.T) {
 	topic, tap := createTopic(t, cluster, 4), startTap(t, redis.Address())
 	gateway := startGateway(t, cluster, "--redis", "redis://"+tap.Address, "--route-refresh", "1h")
 	store(t, gateway, topic, "")
-	// The gateway reads its own announcement of the topic, and then the entry again. Two more
+	// The gateway reads its own announcement of the topic, and then reads the entry again. Two more
 	// reads of the change stream mean that this is over.
 	reads := tap.Count("xread")
 	check(t, harness.Await(t.Context(), func() error {

@@ -1,6 +1,7 @@
 package producerpool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -53,14 +54,8 @@ func (a *attempt) request(i int) (v *Verdict, messages, place int) {
 }
 
 // worst returns the worst verdict: Unknown, then NotStored, then Stored.
-func (a *attempt) worst() *Verdict {
-	worst := &a.verdicts[0]
-	for i := range a.verdicts {
-		if a.verdicts[i].Outcome < worst.Outcome {
-			worst = &a.verdicts[i]
-		}
-	}
-	return worst
+func (a *attempt) worst() Verdict {
+	return slices.MinFunc(a.verdicts, func(x, y Verdict) int { return cmp.Compare(x.Outcome, y.Outcome) })
 }
 
 func (a *attempt) reset() {

@@ -84,11 +84,16 @@ func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
 }
 
 // updateHealth applies a verdict to the back-off of the partition and its broker.
-func (t *topic) updateHealth(p *partition, v *Verdict, now time.Time) {
+func (t *topic) updateHealth(p *partition, v Verdict, now time.Time) {
 	b := p.broker
 	b.silent = false
 	if a := p.attempt; len(a.Messages) == 1 && a.Broker.Address == b.Address {
-		b.kinds.note(a.Messages[0], v)
+		switch kind := a.Messages[0].encoded.Kind; {
+		case v.Outcome == Stored && !slices.Contains(b.kinds, kind):
+			b.kinds = append(b.kinds, kind)
+		case v.Outcome == NotStored && v.Retry != RetryLater:
+			b.kinds = slices.DeleteFunc(b.kinds, func(other int) bool { return other == kind })
+		}
 	}
 	switch {
 	case v.Outcome == Stored:

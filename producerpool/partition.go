@@ -54,7 +54,9 @@ type broker struct {
 	// live is set while the route has a master for it.
 	live   bool
 	health health
-	kinds  acceptedKinds
+	// kinds lists the kinds of message that it has stored singly since the route was last fetched.
+	// Only those may share a batch, because a broker skips some checks on batches.
+	kinds []int
 	// pipelined is set if it takes no batches, so that each message of an attempt is a request.
 	pipelined bool
 	// windowUsed counts the keyless requests in flight. windowWaiters are the partitions that wait to make one.

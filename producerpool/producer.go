@@ -78,6 +78,10 @@ func (t *topic) start(p *partition, now time.Time) {
 	}
 	p.state, p.since, p.attempt.Broker = connecting, now, p.broker.Broker
 	t.producers++
+	if t.spareGoroutine {
+		t.spareGoroutine, t.handedOver = false, p
+		return
+	}
 	select {
 	case t.pool.work <- work{t, p}:
 	default:
@@ -93,7 +97,9 @@ type work struct {
 
 func (p *Pool) runWorker(w work) {
 	for more := true; more; {
-		w.topic.produce(w.partition)
+		for next := w.partition; next != nil; {
+			next = w.topic.produce(next)
+		}
 		if more = p.idleWorkers.Add(1) <= maxIdleWorkers; more {
 			w, more = <-p.work
 		}
@@ -101,8 +107,8 @@ func (p *Pool) runWorker(w work) {
 	}
 }
 
-// produce makes one attempt for a partition.
-func (t *topic) produce(p *partition) {
+// produce makes one attempt for a partition. It returns the partition that this goroutine serves next, or nil.
+func (t *topic) produce(p *partition) *partition {
 	// Let callers that are ready to run join the batch. If there are none, this returns at once.
 	runtime.Gosched()
 	a := p.attempt
@@ -121,8 +127,8 @@ func (t *topic) produce(p *partition) {
 		failed = a.worst().Outcome != Stored
 		t.applyVerdicts(p, now)
 	}
-	t.stop(p, failed, now)
-	t.unlock()
+	defer t.unlock()
+	return t.stop(p, failed, now)
 }
 
 // fillBatch moves queued messages into the attempt, in order of admission, and reports whether there were any.
@@ -170,14 +176,18 @@ func (b *broker) mayShareBatch(first, next *item) bool {
 }
 
 func (b *broker) mayBatch(it *item) bool {
-	return !it.alone && !it.message.encoded.Alone && b.kinds.mayBatch(it.message)
+	encoded := &it.message.encoded
+	return !it.alone && !encoded.Alone && (encoded.Kind == 0 || slices.Contains(b.kinds, encoded.Kind))
 }
 
-// stop ends the partition's attempt, and starts those that were waiting for that.
-func (t *topic) stop(p *partition, failed bool, now time.Time) {
+// stop ends the partition's attempt, and starts those that were waiting for that. It returns
+// the first of them for the calling goroutine to make, which saves waking another.
+func (t *topic) stop(p *partition, failed bool, now time.Time) *partition {
 	p.state, p.stalled = idle, false
 	t.producers--
 	t.leaveWindow(p)
+
+	t.spareGoroutine, t.handedOver = true, nil
 	if t.upcoming != nil {
 		t.follow(t.snapshot, now)
 	}
@@ -187,4 +197,6 @@ func (t *topic) stop(p *partition, failed bool, now time.Time) {
 	t.admitWaiters(now)
 	t.fillWindow(p.broker, now)
 	t.dispatch(p, now)
+	t.spareGoroutine = false
+	return t.handedOver
 }

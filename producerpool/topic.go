@@ -40,6 +40,9 @@ type topic struct {
 	cutovers []Cutover
 
 	producers int
+	// spareGoroutine is set while a goroutine is ending an attempt. The next partition to start is handedOver to it.
+	spareGoroutine bool
+	handedOver     *partition
 
 	timer  *time.Timer
 	wakeAt time.Time

@@ -19,12 +19,12 @@ import (
 
 func TestNameServersNeverTakeAGoodRouteAway(t *testing.T) {
 	simtest.Run(t, embedded.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
-		w.CreateTopic("orders", 2)
 		first, second := w.NameServers()[0], w.NameServers()[1]
-		first.ForgetTopic("orders")
+		first.Lag() // Only the second lists the topic.
+		w.CreateTopic("orders", 2)
 		s := w.Sidecar(simtest.Options{Refresh: 2 * time.Second, KeyHold: new(time.Duration(0))})
 		version := wantLayout(t, s, "a0 a1 b0 b1")
-		for _, mishap := range []func(){
+		for _, fault := range []func(){
 			func() { first.Forget(); second.Forget() },
 			func() { first.Remember("broker-a") },
 			func() { first.Freeze(); second.Stop() },
@@ -33,7 +33,7 @@ func TestNameServersNeverTakeAGoodRouteAway(t *testing.T) {
 				first.Thaw()
 			},
 		} {
-			mishap()
+			fault()
 			for i := range 15 {
 				w.Pass(2 * time.Second)
 				s.Store("orders", fmt.Sprint(i))

@@ -43,13 +43,6 @@ func (n *NameServer) Forget(brokers ...string) {
 	}
 }
 
-// ForgetTopic drops one topic's route until a broker registers it again.
-func (n *NameServer) ForgetTopic(topic string) {
-	n.cluster.mu.Lock()
-	defer n.cluster.mu.Unlock()
-	n.dropTopic(topic)
-}
-
 // Lag keeps the routes as they are now, whatever happens to the brokers, until Remember.
 func (n *NameServer) Lag() {
 	n.cluster.mu.Lock()
@@ -102,12 +95,6 @@ func (n *NameServer) entryToUpdate(b *Broker) *registration {
 	return n.registered[b.name]
 }
 
-func (n *NameServer) dropTopic(topic string) {
-	for _, entry := range n.registered {
-		delete(entry.topics, topic)
-	}
-}
-
 func (n *NameServer) handle(r *Request) *wire.Frame {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
@@ -119,7 +106,9 @@ func (n *NameServer) handle(r *Request) *wire.Frame {
 	case wire.RequestTopicList:
 		return n.topicList()
 	case wire.RequestDeleteInRoutes:
-		n.dropTopic(r.Topic())
+		for _, entry := range n.registered {
+			delete(entry.topics, r.Topic())
+		}
 		return success()
 	case wire.RequestWipeWritePerm:
 		return n.changePerms(r, "wipeTopicCount", func(perm int) int { return perm &^ wire.PermWrite })
