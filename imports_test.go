@@ -145,7 +145,8 @@ func TestLibrariesStayInTheirPlace(t *testing.T) {
 			sdk := within(imported, "go.opentelemetry.io/otel/sdk", "go.opentelemetry.io/otel/exporters")
 			web := within(imported, "net/http", "github.com/go-chi")
 			if sdk && name != "mqgateway/internal/telemetry" ||
-				web && within(name, "mqgateway/routecache", "mqgateway/producerpool", "mqgateway/internal/publish", "mqgateway/internal/body") ||
+				web && within(name, "mqgateway/routecache", "mqgateway/producerpool",
+					"mqgateway/internal/publish", "mqgateway/internal/body", "mqgateway/internal/msgcheck", "mqgateway/internal/idempotency", "mqgateway/internal/backend") ||
 				name == "mqgateway" && imported != "embed" {
 				t.Errorf("%s imports %s", name, imported)
 			}

@@ -163,11 +163,14 @@ func (t *Trace) addTo(m *producerpool.Message) {
 	}
 }
 
-// encodedBytes is the memory that preparing added to a message.
+// encodedBytes is the memory that preparing added to a message, and that claiming its idempotency key will add.
 func encodedBytes(m *producerpool.Message) int64 {
-	const propertyBytes = 32
+	const propertyBytes, claimBytes = 32, 1024
 	encoded := m.Encoded()
 	size := len(encoded.Metadata) + propertyBytes*cap(m.Properties)
+	if m.IdempotencyKey != "" {
+		size += claimBytes
+	}
 	if len(encoded.Body) != len(m.Payload) {
 		size += len(encoded.Body)
 	}
