@@ -19,6 +19,8 @@ const (
 	replyTimeout = time.Minute
 	// A body above largeBody is written while the reply is awaited, as curl and Go do it.
 	largeBody = 64 << 10
+	// idleAfter is a little less than the 100 ms for which the gateway always leaves a new connection open.
+	idleAfter = 80 * time.Millisecond
 )
 
 // A behaviour is what a caller does with its connection.
@@ -152,7 +154,8 @@ func (c *caller) sendAndStall(ctx context.Context, topic string) error {
 }
 
 func (c *caller) post(e *exchange) (err error) {
-	if e.reused = c.conn != nil; !e.reused {
+	began := time.Now()
+	if e.wasIdle = c.conn != nil; c.conn == nil {
 		if c.conn, err = net.DialTimeout("tcp", c.address, replyTimeout); err != nil {
 			return err
 		}
@@ -176,9 +179,14 @@ func (c *caller) post(e *exchange) (err error) {
 	}
 
 	request := c.request(e.topic)
+	send := func() error {
+		e.wasIdle = e.wasIdle || time.Since(began) >= idleAfter
+		_, err := request.WriteTo(conn)
+		return err
+	}
 	if len(c.body.bytes) > largeBody {
-		writer.Go(func() { _, _ = request.WriteTo(conn) }) // If this fails too early, no reply comes.
-	} else if _, err := request.WriteTo(conn); err != nil || c.behaviour == hangUpAfterBody || c.behaviour == hangUpInBody {
+		writer.Go(func() { _ = send() }) // If this fails too early, no reply comes.
+	} else if err := send(); err != nil || c.behaviour == hangUpAfterBody || c.behaviour == hangUpInBody {
 		return err
 	}
 	reply, err := http.ReadResponse(c.replies, nil)

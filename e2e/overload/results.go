@@ -23,7 +23,7 @@ const (
 type exchange struct {
 	group      *group
 	topic      string
-	reused     bool // The connection had served a request before.
+	wasIdle    bool // The connection was reused, or the caller was slow to send.
 	took       time.Duration
 	err        error
 	status     int
@@ -102,7 +102,7 @@ func classify(e *exchange) (kind string, told counts, err error) {
 		return "stalled", counts{}, nil
 	case e.err != nil && e.group.header != nil: // The gateway closes connections with large headers when memory is low.
 		return "closed", counts{unknown: int64(e.group.body.messages)}, nil
-	case e.err != nil && e.reused && e.status == 0 && !errors.Is(e.err, os.ErrDeadlineExceeded):
+	case e.err != nil && e.wasIdle && e.status == 0 && !errors.Is(e.err, os.ErrDeadlineExceeded):
 		// An idle connection may be closed too. checkStored fails if such a request was stored.
 		return "closed while idle", counts{}, nil
 	case e.err != nil:

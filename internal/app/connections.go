@@ -62,12 +62,14 @@ func (c *connection) waitsForCaller() bool { return !hasUnreadBytes(c.Conn) && c
 func (c *connection) isUnused() bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime }
 
 func (c *connection) Read(buffer []byte) (int, error) {
-	c.reading.Store(true)
+	c.reading.Store(len(buffer) > 1) // net/http reads one byte while a handler runs, only to notice a hang-up.
 	n, err := c.Conn.Read(buffer)
 	c.reading.Store(false)
 	if n > 0 {
 		c.listener.update(c, func() {
-			if !c.busy {
+			if c.element == nil { // It was closed meanwhile, so a request could get no reply.
+				n, err = 0, net.ErrClosed
+			} else if !c.busy {
 				c.header += n
 			}
 		})

@@ -20,7 +20,7 @@ const (
 	outsideGo = 20 << 20
 	// besidePending is the room for all but messages: connections, topics and garbage.
 	besidePending = 80 << 20
-	// memoryCheck is how soon a limit that has become too low is raised.
+	// memoryCheck is how often the limit is adjusted.
 	memoryCheck = 250 * time.Millisecond
 	// resizeCheck is how soon a container that was resized in place is noticed.
 	resizeCheck = 15 * time.Second
@@ -63,9 +63,10 @@ func readMemoryUse() memoryUse {
 }
 
 // memoryIsLow reports whether three quarters of the soft limit are in use, not counting garbage.
+// That is known only after a collection, so being well over the limit counts too.
 func memoryIsLow() bool {
 	use := readMemoryUse()
-	return use.live+use.fixed > use.limit/4*3
+	return use.live+use.fixed > use.limit/4*3 || use.held-use.limit > use.limit/32
 }
 
 // A memoryMonitor sets Go's soft limit, so that garbage cannot double the process under load,
@@ -92,19 +93,17 @@ func (m *memoryMonitor) run(ctx context.Context) {
 	}
 	limiting, ceiling := os.Getenv("GOMEMLIMIT") == "", int64(math.MaxInt64)
 	var resizeAt time.Time
-	before := m.use()
-	quietAt, allocated := time.Now().Add(quietTime), before.allocated
+	quietAt, allocated := time.Now().Add(quietTime), m.use().allocated
 	for inContainer := limiting; ctx.Err() == nil; _ = wait.For(ctx, memoryCheck) {
 		now, use := time.Now(), m.use()
 		if inContainer && !now.Before(resizeAt) {
 			ceiling, inContainer = m.readCeiling(ceiling)
 			resizeAt = now.Add(resizeCheck)
 		}
-		// One high reading does not raise the limit. Setting it stops the world, so only a change is set.
-		if wanted := min(m.softLimit(before), m.softLimit(use), ceiling); limiting && wanted != use.limit {
+		// Setting the limit stops the world, so only a change is set.
+		if wanted := min(m.softLimit(use), ceiling); limiting && wanted != use.limit {
 			debug.SetMemoryLimit(wanted)
 		}
-		before = use
 		if !now.Before(quietAt) {
 			if use.held > smallProcess && use.allocated-allocated < quietBytes {
 				m.release()
@@ -115,9 +114,10 @@ func (m *memoryMonitor) run(ctx context.Context) {
 }
 
 // softLimit stays above what is really in use, because the collector would otherwise run without pause.
+// It rises one step at a time, so that a short peak leaves no room for garbage.
 func (m *memoryMonitor) softLimit(use memoryUse) int64 {
-	const step = 1 << 20
-	needed := (use.fixed + use.live + use.live/4) / step * step
+	const step = 2 << 20
+	needed := min((use.fixed+use.live+use.live/4)/step*step, use.limit) + step
 	return max(min(m.maxPendingBytes, math.MaxInt64-besidePending)+besidePending, needed)
 }
 

@@ -55,11 +55,11 @@ func startMonitor(t *testing.T) *machine {
 	return m
 }
 
-func (m *machine) aMinuteAfter(change func()) {
+func (m *machine) twoMinutesAfter(change func()) {
 	m.mu.Lock()
 	change()
 	m.mu.Unlock()
-	time.Sleep(time.Minute)
+	time.Sleep(2 * time.Minute)
 	synctest.Wait()
 }
 
@@ -77,12 +77,12 @@ func TestSoftMemoryLimit(t *testing.T) {
 			}{
 				{"no container", 0, 30 * mib, 144 * mib},
 				{"a large container", 1000 * mib, 30 * mib, 144 * mib},
-				{"much in use", 1000 * mib, 300 * mib, 385 * mib},
+				{"much in use", 1000 * mib, 300 * mib, 386 * mib},
 				{"more in use than fits", 1000 * mib, 870 * mib, 880 * mib},
 				{"a small container", 100 * mib, 30 * mib, 70 * mib},
 				{"the container's limit lifted", 0, 30 * mib, 144 * mib},
 			} {
-				m.aMinuteAfter(func() { m.container, m.use.live, m.use.fixed = step.container, step.live, 10*mib })
+				m.twoMinutesAfter(func() { m.container, m.use.live, m.use.fixed = step.container, step.live, 10*mib })
 				if variable != "" {
 					step.want = math.MaxInt64
 				}
@@ -94,6 +94,13 @@ func TestSoftMemoryLimit(t *testing.T) {
 				t.Errorf("the log is\n%s", &m.log)
 			}
 		})
+	}
+}
+
+func TestAShortPeakHardlyRaisesTheLimit(t *testing.T) {
+	monitor := newMemoryMonitor(64*mib, nil)
+	if got := monitor.softLimit(memoryUse{limit: 144 * mib, live: 150 * mib}); got != 146*mib {
+		t.Errorf("the limit goes from 144 to %d MiB", got/mib)
 	}
 }
 
@@ -119,7 +126,7 @@ func TestMemoryGoesBackOnceABurstIsOver(t *testing.T) {
 			held, busy int64
 			releases   int
 		}{{"idle and small", 10 * mib, 0, 0}, {"busy", 140 * mib, mib, 0}, {"quiet again", 140 * mib, 0, 1}} {
-			m.aMinuteAfter(func() { m.use.held, m.busy = step.held, step.busy })
+			m.twoMinutesAfter(func() { m.use.held, m.busy = step.held, step.busy })
 			if m.releases != step.releases {
 				t.Errorf("%s: %d releases, want %d", step.name, m.releases, step.releases)
 			}
