@@ -95,10 +95,10 @@ func TestRoutesOutliveTheNameServers(t *testing.T) {
 			redis, topic := startRedis(t), createTopic(t, cluster, 2)
 
 			// The failed send finds the master's new address, although Redis holds the old one.
-			patient := startGateway(t, cluster, "--redis", redis.URL(), "--route-refresh", "1h", "--cluster-id", "patient")
-			posts := []post{store(t, patient, topic, "partition=3")}
+			slowRefresh := startGateway(t, cluster, "--redis", redis.URL(), "--route-refresh", "1h", "--cluster-id", "slow-refresh")
+			posts := []post{store(t, slowRefresh, topic, "partition=3")}
 			check(t, cluster.Brokers[1].RestartOnNewPort(ctx))
-			posts = append(posts, store(t, patient, topic, "partition=3"))
+			posts = append(posts, store(t, slowRefresh, topic, "partition=3"))
 
 			args := []string{"--redis", redis.URL(), "--route-refresh", "300ms", "--key-hold", "0s"}
 			running := startGateway(t, cluster, args...)

@@ -158,15 +158,15 @@ func TestRedisThatIsFullTakesNoWriteFromAnyScript(t *testing.T) {
 	id := func(key string) string {
 		return admin.Keys(ctx, "*:idem:*:"+postOnce(t, p.first, topic, key, "").ID).Val()[0]
 	}
-	wrongType, unreadable, doubted := id("wrong type"), id("unreadable"), id("doubted")
+	wrongType, unreadable, maybeStored := id("wrong type"), id("unreadable"), id("maybe stored")
 	route, changes := admin.Keys(ctx, "*:topic:*").Val()[0], admin.Keys(ctx, "*:changes").Val()[0]
-	sum := admin.HGet(ctx, doubted, "record").Val()[:len(`{"sum":""`)+32]
+	sum := admin.HGet(ctx, maybeStored, "record").Val()[:len(`{"sum":""`)+32]
 	_, err := admin.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 		for _, key := range []string{wrongType, route, changes} {
 			pipe.Set(ctx, key, "corrupt", 0)
 		}
 		pipe.HSet(ctx, unreadable, "record", "{")
-		pipe.HSet(ctx, doubted, "state", "unknown", "record", sum+`,"since":1}`)
+		pipe.HSet(ctx, maybeStored, "state", "unknown", "record", sum+`,"since":1}`)
 		return pipe.ConfigSet(ctx, "maxmemory", "1").Err()
 	})
 	check(t, err)
@@ -177,7 +177,7 @@ func TestRedisThatIsFullTakesNoWriteFromAnyScript(t *testing.T) {
 
 	postOnce(t, p.second, topic, "wrong type", "")
 	postOnce(t, p.second, topic, "unreadable", "")
-	if r := postOnce(t, p.second, topic, "doubted", ""); !r.Replayed {
+	if r := postOnce(t, p.second, topic, "maybe stored", ""); !r.Replayed {
 		t.Errorf("a key with an unknown outcome was not looked up: %+v", r)
 	}
 	if refresh(t, p.second, topic).Shared {

@@ -158,13 +158,13 @@ func (p *simulation) take(s step) {
 			return action
 		})
 	}
-	toggle := func(name string, harm, mend func()) {
+	toggle := func(name string, cause, repair func()) {
 		if undo := p.down[name]; undo != nil {
 			delete(p.down, name)
 			undo()
 		} else {
-			p.down[name] = mend
-			harm()
+			p.down[name] = repair
+			cause()
 		}
 	}
 	switch s.Do {

@@ -41,7 +41,7 @@ func TestKeyHashes(t *testing.T) {
 
 func TestBadRoutingIsRefusedWithTheValidRange(t *testing.T) {
 	run(t, 4, with(func(s *settings) { s.KeyHash = producerpool.HashJavaLong }), func(t *testing.T, r *rig) {
-		for mend, m := range map[string]message{
+		for advice, m := range map[string]message{
 			"partitions 0 to 7":   to(8),
 			"-1 is out of range":  to(-1),
 			"only one of the two": {Key: "1", HasPartition: true},
@@ -51,7 +51,7 @@ func TestBadRoutingIsRefusedWithTheValidRange(t *testing.T) {
 			"no broker can be":    {DeliverAt: time.Now().AddDate(500, 0, 0)},
 			"at least 1":          {DelayLevel: -1},
 		} {
-			wantDetail(t, want(t, r.Publish(request(time.Second, message{}, m)), "invalid_request*2")[0], mend)
+			wantDetail(t, want(t, r.Publish(request(time.Second, message{}, m)), "invalid_request*2")[0], advice)
 		}
 		if r.sends() != 0 {
 			t.Error("something was sent")

@@ -219,10 +219,10 @@ func TestAutoCreatedTopicsAreEvictedForExistingOnes(t *testing.T) {
 			w.CreateTopic(fmt.Sprint("real", i), 1)
 		}
 		s.Store("real0", "")
-		s.Store("invented0", "")
-		s.Store("invented1", "")
-		wantRefusal(t, s.Send("invented2", producerpool.Message{}), producerpool.CodeTooManyTopics, "--max-topics")
-		if _, made := w.Broker("broker-a").Topic("invented2"); made || w.Redis.Exists("gateway:v1:test:topic:invented2") {
+		s.Store("created0", "")
+		s.Store("created1", "")
+		wantRefusal(t, s.Send("created2", producerpool.Message{}), producerpool.CodeTooManyTopics, "--max-topics")
+		if _, made := w.Broker("broker-a").Topic("created2"); made || w.Redis.Exists("gateway:v1:test:topic:created2") {
 			t.Fatal("the refused topic left a trace")
 		}
 		s.Store("real1", "")

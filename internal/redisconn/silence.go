@@ -11,8 +11,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"mqgateway/internal/wait"
 )
 
 // Waits are counted in steps, not read from the clock. If this process is not scheduled for a
@@ -139,10 +137,12 @@ func dialInSteps(ctx context.Context, dial func(context.Context) (net.Conn, erro
 	go func() {
 		defer close(counted)
 		for range dialWait / step {
-			if wait.For(ctx, step) != nil {
+			select {
+			case <-ctx.Done():
 				return
+			case <-time.After(step):
+				runtime.Gosched() // Let the dial run first: the scheduler prefers a goroutine that a timer woke.
 			}
-			runtime.Gosched() // Let the dial run first: the scheduler prefers a goroutine that a timer woke.
 		}
 		cancel(errSilent)
 	}()
