@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"mqgateway/api"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -23,9 +23,9 @@ func many(n int, format string) (messages []string) {
 }
 
 // storedBatch returns the stored messages in request order, each from where its result says.
-func storedBatch(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) (found []embedded.Stored) {
+func storedBatch(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) (found []testcluster.Stored) {
 	t.Helper()
-	byID := map[string]embedded.Stored{}
+	byID := map[string]testcluster.Stored{}
 	for _, m := range g.Cluster.Messages("orders") {
 		byID[m.ID()] = m
 	}
@@ -218,11 +218,11 @@ func TestMessagesOfOneBatchArriveAsIfAlone(t *testing.T) {
 }
 
 func TestFailedBatchHasEveryResultUnderTheWorstStatus(t *testing.T) {
-	illegal, busy := embedded.Reply(wire.ReplyMessageIllegal, "illegal"), embedded.Reply(wire.ReplySystemBusy, "[OVERLOAD]")
+	illegal, busy := testcluster.Reply(wire.ReplyMessageIllegal, "illegal"), testcluster.Reply(wire.ReplySystemBusy, "[OVERLOAD]")
 	abc := []string{`{"text":"A","key":"k"}`, `{"text":"B","key":"k"}`, `{"text":"C","key":"k"}`}
 	for _, c := range []struct {
 		refused  string
-		action   embedded.Action
+		action   testcluster.Action
 		messages []string
 		code     api.Code
 		outcome  api.Outcome
@@ -231,7 +231,7 @@ func TestFailedBatchHasEveryResultUnderTheWorstStatus(t *testing.T) {
 		{"1", illegal, many(3, `{"text":"#"}`), api.CodeBrokerRejected, api.OutcomePartial, "stored failed:broker_rejected stored"},
 		{"A", illegal, abc, api.CodeBrokerRejected, api.OutcomeNotStored, "failed:broker_rejected failed:predecessor_failed failed:predecessor_failed"},
 		{"A", busy, abc, api.CodeBrokerBusy, api.OutcomeNotStored, "failed:broker_busy failed:predecessor_failed failed:predecessor_failed"},
-		{"lost", embedded.StoreThenHangUp(), []string{`{"text":"a","partition":0}`, `{}`, `{"text":"lost","partition":7}`},
+		{"lost", testcluster.StoreThenHangUp(), []string{`{"text":"a","partition":0}`, `{}`, `{"text":"lost","partition":7}`},
 			api.CodeOutcomeUnknown, api.OutcomeUnknown, "stored skipped:invalid_request unknown:outcome_unknown"},
 	} {
 		g := start(t, gatewaytest.Options{})
@@ -251,7 +251,7 @@ func TestFailedBatchHasEveryResultUnderTheWorstStatus(t *testing.T) {
 func TestBatchRefusedOnceKeepsItsOrder(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
 	for _, broker := range g.Cluster.Brokers() {
-		broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Reply(wire.ReplySystemBusy, "[OVERLOAD]")))
+		broker.Intercept(wire.RequestSend, testcluster.Times(1, testcluster.Reply(wire.ReplySystemBusy, "[OVERLOAD]")))
 	}
 	storedBatch(t, g, g.Post(batch+"?key=k", batchOf(`{"text":"A"}`, `{"text":"B"}`, `{"text":"C"}`)))
 	wantPayloads(t, g, "A", "B", "C")
@@ -277,7 +277,7 @@ func TestSkipQueuedAndNoReply(t *testing.T) {
 
 func TestFullGatewayRefusesTheWholeBatch(t *testing.T) {
 	g := start(t, gatewaytest.Options{Topic: func(c *producerpool.TopicConfig) { c.MaxPending = 1 }})
-	onEverySend(g, embedded.Silence())
+	onEverySend(g, testcluster.Silence())
 	g.Post(messages+"?partition=0&ack=queued", "stuck").Result()
 	if problem := g.Post(batch, batchOf(many(2, `{"text":"x","partition":#}`)...)).Problem(api.CodePartitionFull); problem.Batch != nil {
 		t.Errorf("got %+v", problem.Batch.Results)

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // A hotPath is one kind of request, from ServeHTTP to the broker's socket and back. net/http is left out.
@@ -62,7 +62,7 @@ func TestTheHotPathAllocatesNoMore(t *testing.T) {
 }
 
 func (h hotPath) warm(t testing.TB) (post func()) {
-	cluster, sink := embedded.ForTest(t, embedded.Config{}), startSink(t)
+	cluster, sink := testcluster.ForTest(t, testcluster.Config{}), startSink(t)
 	g := start(t, gatewaytest.Options{Cluster: cluster, RocketMQ: func(c *rocketmq.Config) {
 		c.BrokerAddresses = map[string]string{cluster.Broker("broker-a").Address(): sink, cluster.Broker("broker-b").Address(): sink}
 	}})

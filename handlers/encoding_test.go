@@ -18,9 +18,9 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -140,7 +140,7 @@ func TestOpenStreamsLeaveRoomForMessages(t *testing.T) {
 
 func TestLiveStreamOfPackedPiecesIsNotHeldBack(t *testing.T) {
 	for _, encoding := range []string{"gzip", "zstd"} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			sidecar := w.Sidecar(simtest.Options{NoRedis: true})
 			handler, err := handlers.New(handlers.Config{Pool: sidecar.Pool, Routes: sidecar.Routes})
 			if err != nil {

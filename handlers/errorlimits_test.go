@@ -12,9 +12,9 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -81,7 +81,7 @@ func TestParsingEndsAtTheDeadline(t *testing.T) {
 		"one large record": {"", batchOf(first, unknownFields(5000), `{"text":"x"}`)},
 		"a large payload":  {"&key_from=/id", batchOf(`{"text":"x","tag":"slow","key":"a"}`, `{"json":`+unknownFields(5000)+`}`, `{"text":"x","key":"b"}`)},
 	} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			sidecar, checked := w.Sidecar(simtest.Options{NoRedis: true}), 0
 			handler, err := handlers.New(handlers.Config{Pool: sidecar.Pool, Routes: sidecar.Routes,
 				CheckMessage: func(_ context.Context, _ string, m *producerpool.Message, _ time.Time) error {

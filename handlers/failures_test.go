@@ -12,24 +12,24 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
 func TestNameServerFailureIsNamedAndNeverAMissingTopic(t *testing.T) {
-	answer := func(action embedded.Action) func(*embedded.NameServer) {
-		return func(n *embedded.NameServer) { n.Intercept(embedded.AnyCode, embedded.Always(action)) }
+	answer := func(action testcluster.Action) func(*testcluster.NameServer) {
+		return func(n *testcluster.NameServer) { n.Intercept(testcluster.AnyCode, testcluster.Always(action)) }
 	}
 	for name, c := range map[string]struct {
-		fault func(*embedded.NameServer)
+		fault func(*testcluster.NameServer)
 		cause string
 	}{
-		"closed port": {func(n *embedded.NameServer) { n.Stop() }, "refused"},
-		"silent":      {answer(embedded.Silence()), "no reply"},
-		"undecodable": {answer(embedded.ReplyBody("<html>")), "route"},
+		"closed port": {func(n *testcluster.NameServer) { n.Stop() }, "refused"},
+		"silent":      {answer(testcluster.Silence()), "no reply"},
+		"undecodable": {answer(testcluster.ReplyBody("<html>")), "route"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -52,9 +52,9 @@ func TestMasterIsFoundHoweverTheRouteIsSpelt(t *testing.T) {
 		route := `{"brokerDatas":[{"cluster":"DefaultCluster","brokerName":"broker-a","brokerAddrs":` +
 			fmt.Sprintf(addresses, master.Address(), slave.Address()) +
 			`}],"queueDatas":[{"brokerName":"broker-a","perm":6,"readQueueNums":4,"writeQueueNums":4}]}`
-		g.Cluster.NameServers()[0].Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(route)))
+		g.Cluster.NameServers()[0].Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(route)))
 		find(t, g, g.Post(messages, "x"))
-		if n := slave.Requests(embedded.AnyCode); n > 0 {
+		if n := slave.Requests(testcluster.AnyCode); n > 0 {
 			t.Errorf("%s: the slave got %d requests", addresses, n)
 		}
 	}
@@ -63,7 +63,7 @@ func TestMasterIsFoundHoweverTheRouteIsSpelt(t *testing.T) {
 func TestTruncatedRouteIsNeverCached(t *testing.T) {
 	g := start(t, gatewaytest.Options{})
 	nameServer := g.Cluster.NameServers()[0]
-	nameServer.Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(`{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:"127.0`)))
+	nameServer.Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(`{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{0:"127.0`)))
 	g.Post(messages, "x").Problem(api.CodeNameServerUnreachable)
 	if cached := g.Routes.Peek("orders"); cached != nil {
 		t.Errorf("the cache holds %+v", cached)
@@ -78,7 +78,7 @@ func TestTruncatedRouteIsNeverCached(t *testing.T) {
 func TestStoredButUnconfirmedIsASuccess(t *testing.T) {
 	for code, want := range map[int]string{10: "flush", 11: "replica", 12: "replica"} {
 		g := start(t, gatewaytest.Options{})
-		onEverySend(g, embedded.StoreThenReply(code, ""))
+		onEverySend(g, testcluster.StoreThenReply(code, ""))
 		reply := g.Post(messages, "x")
 		find(t, g, reply)
 		if copies := len(g.Cluster.Messages("orders")); reply.Result().Unconfirmed != want || copies != 1 {
@@ -88,7 +88,7 @@ func TestStoredButUnconfirmedIsASuccess(t *testing.T) {
 }
 
 func TestLostReplyIsUnknownAndCarriesTheID(t *testing.T) {
-	for query, action := range map[string]embedded.Action{"timeout=2s": embedded.StoreThenSilence(), "": embedded.StoreThenHangUp()} {
+	for query, action := range map[string]testcluster.Action{"timeout=2s": testcluster.StoreThenSilence(), "": testcluster.StoreThenHangUp()} {
 		g := start(t, gatewaytest.Options{})
 		find(t, g, g.Post(messages+"?key=a", "warm"))
 		onEverySend(g, action)
@@ -100,9 +100,9 @@ func TestLostReplyIsUnknownAndCarriesTheID(t *testing.T) {
 }
 
 func TestBrokerRefusalIsNotStored(t *testing.T) {
-	for code, action := range map[api.Code]embedded.Action{
-		api.CodeBrokerRejected: embedded.Reply(13, "the message is illegal"),
-		api.CodeBrokerBusy:     embedded.Reply(2, "[TIMEOUT_CLEAN_QUEUE]broker busy"),
+	for code, action := range map[api.Code]testcluster.Action{
+		api.CodeBrokerRejected: testcluster.Reply(13, "the message is illegal"),
+		api.CodeBrokerBusy:     testcluster.Reply(2, "[TIMEOUT_CLEAN_QUEUE]broker busy"),
 	} {
 		g := start(t, gatewaytest.Options{})
 		find(t, g, g.Post(messages+"?key=a", "warm"))
@@ -141,10 +141,10 @@ func TestRefusalsAreCountedOnce(t *testing.T) {
 	g.Post(messages+"?tga=a", "x").Problem(api.CodeInvalidRequest)
 	g.Post("/v1/topics/a.b/messages", "x").Problem(api.CodeInvalidRequest)
 	g.Get("/v1/topics/missing").Problem(api.CodeTopicNotFound) // no message
-	onEverySend(g, embedded.Reply(13, "illegal"))
+	onEverySend(g, testcluster.Reply(13, "illegal"))
 	g.Post(messages, "x").Problem(api.CodeBrokerRejected) // admitted, so the pool's to count
 
-	onEverySend(g, embedded.Silence())
+	onEverySend(g, testcluster.Silence())
 	g.Post(messages+"?partition=2&ack=queued", "x").Result()
 	g.Post(messages+"?partition=2", "x").Problem(api.CodePartitionFull)
 	if pending := g.Get(orders).Topic().Partitions[2].Pending; pending != 1 {

@@ -12,9 +12,9 @@ import (
 	"go.uber.org/goleak"
 
 	"mqgateway/api"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 const (
@@ -35,7 +35,7 @@ func start(t testing.TB, options gatewaytest.Options) *gatewaytest.Gateway {
 }
 
 // find returns the message of orders that a reply names, which must be where the reply says.
-func find(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) embedded.Stored {
+func find(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) testcluster.Stored {
 	t.Helper()
 	result := reply.Result()
 	if result.State != api.StateStored || result.Queue == nil || result.Offset == nil {
@@ -47,7 +47,7 @@ func find(t *testing.T, g *gatewaytest.Gateway, reply *gatewaytest.Reply) embedd
 		}
 	}
 	t.Fatalf("the cluster does not hold %s", reply.Body)
-	return embedded.Stored{}
+	return testcluster.Stored{}
 }
 
 // decode requires the status, and returns the body.
@@ -76,13 +76,13 @@ func wantPayloads(t *testing.T, g *gatewaytest.Gateway, want ...string) {
 }
 
 // refuse makes the brokers turn away every request that holds the payload.
-func refuse(g *gatewaytest.Gateway, payload string, action embedded.Action) {
+func refuse(g *gatewaytest.Gateway, payload string, action testcluster.Action) {
 	for _, broker := range g.Cluster.Brokers() {
-		broker.Intercept(wire.RequestSend, func(r *embedded.Request) embedded.Action {
+		broker.Intercept(wire.RequestSend, func(r *testcluster.Request) testcluster.Action {
 			if slices.ContainsFunc(r.Entries(), func(e wire.Entry) bool { return string(e.Body) == payload }) {
 				return action
 			}
-			return embedded.Pass()
+			return testcluster.Pass()
 		})
 	}
 }
@@ -117,9 +117,9 @@ func await(t *testing.T, what string, reached func() bool) {
 	}
 }
 
-func onEverySend(g *gatewaytest.Gateway, action embedded.Action) {
+func onEverySend(g *gatewaytest.Gateway, action testcluster.Action) {
 	for _, broker := range g.Cluster.Brokers() {
-		broker.Intercept(wire.RequestSend, embedded.Always(action))
+		broker.Intercept(wire.RequestSend, testcluster.Always(action))
 	}
 }
 

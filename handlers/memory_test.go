@@ -11,8 +11,8 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -124,7 +124,7 @@ func TestAQueuedMessagePaysForTheQueryThatItKeeps(t *testing.T) {
 	const size = 200_000
 	for target, body := range map[string]string{messages: "x", batch: batchOf(`{"text":"x"}`), stream: `{"text":"x"}`} {
 		g := start(t, gatewaytest.Options{})
-		onEverySend(g, embedded.Silence())
+		onEverySend(g, testcluster.Silence())
 		reply := httptest.NewRecorder()
 		g.Handler.ServeHTTP(reply, httptest.NewRequest(http.MethodPost, target+"?tag=a&timeout=5m&ack=queued"+strings.Repeat("+", size), strings.NewReader(body)))
 		if held := g.Pool.Stats().PendingBytes; reply.Code != http.StatusAccepted || held < size {

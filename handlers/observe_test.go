@@ -13,8 +13,8 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestSendSpanStandsBetweenCallerAndConsumer(t *testing.T) {
@@ -54,7 +54,7 @@ func TestSendSpanStandsBetweenCallerAndConsumer(t *testing.T) {
 		t.Errorf("the caller's own property became %q", got)
 	}
 
-	onEverySend(g, embedded.Reply(13, "illegal"))
+	onEverySend(g, testcluster.Reply(13, "illegal"))
 	g.Post(messages, "x").Problem(api.CodeBrokerRejected)
 	failed := spans.Ended()[4]
 	attributes = attribute.NewSet(failed.Attributes()...)
@@ -75,7 +75,7 @@ func TestLogHoldsFailuresAloneAtABoundedRate(t *testing.T) {
 	for range 100 {
 		g.Post(messages+"?tga=a", "secret").Problem(api.CodeInvalidRequest)
 	}
-	onEverySend(g, embedded.StoreThenHangUp())
+	onEverySend(g, testcluster.StoreThenHangUp())
 	id := g.Post(messages, "secret").Problem(api.CodeOutcomeUnknown).ID
 	text := log.String()
 	if n := strings.Count(text, "code=invalid_request"); n < 10 || n > 50 || !strings.Contains(text, "id="+id) || strings.Contains(text, "secret") {

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"mqgateway/api"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestMessageArrivesWithItsFields(t *testing.T) {
@@ -130,11 +130,11 @@ func TestTopicNameMayBeEscaped(t *testing.T) {
 }
 
 func TestQueuedIsAnsweredBeforeTheBrokerIs(t *testing.T) {
-	arrived, release := make(chan embedded.Stored, 1), make(chan struct{})
+	arrived, release := make(chan testcluster.Stored, 1), make(chan struct{})
 	g := start(t, gatewaytest.Options{
-		Cluster: embedded.ForTest(t, embedded.Config{OnStore: func(m embedded.Stored) { arrived <- m }}),
+		Cluster: testcluster.ForTest(t, testcluster.Config{OnStore: func(m testcluster.Stored) { arrived <- m }}),
 	})
-	onEverySend(g, embedded.Pass().When(release))
+	onEverySend(g, testcluster.Pass().When(release))
 	reply := g.Post(messages+"?ack=QUEUED", "later")
 	result := reply.Result()
 	if want := (api.Result{State: api.StateQueued, ID: result.ID, Topic: "orders"}); reply.Status != http.StatusAccepted || result != want {
@@ -168,7 +168,7 @@ func TestDelayedMessageIsScheduled(t *testing.T) {
 }
 
 func TestOldBrokerTakesOnlyStockDelays(t *testing.T) {
-	g := start(t, gatewaytest.Options{Cluster: embedded.ForTest(t, embedded.Config{Version: wire.Version497})})
+	g := start(t, gatewaytest.Options{Cluster: testcluster.ForTest(t, testcluster.Config{Version: wire.Version497})})
 	if result := g.Post(messages+"?delay=1m", "x").Result(); result.State != api.StateScheduled {
 		t.Errorf("got %+v", result)
 	}

@@ -16,10 +16,10 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -129,13 +129,13 @@ func TestResumingAFailedStreamStoresEveryLineOnce(t *testing.T) {
 	for _, query := range []string{"", "&key=k"} {
 		g := start(t, gatewaytest.Options{})
 		lines := many(20_000, "line #")
-		refuse(g, "line 2500", embedded.Reply(wire.ReplyMessageIllegal, "illegal"))
+		refuse(g, "line 2500", testcluster.Reply(wire.ReplyMessageIllegal, "illegal"))
 		p := g.Post(stream+"?format=lines"+query, strings.Join(lines, "\n")).Problem(api.CodeBrokerRejected)
 		if p.Outcome != api.OutcomePartial || p.Stream.Failures[0].Line != 2501 || p.Stream.NextLine > 3501 || p.Stream.Stored+int64(len(p.Stream.Failures)) != p.Stream.NextLine-1 {
 			t.Fatalf("%s: %d stored, %d failures from line %d, next line %d", p.Outcome, p.Stream.Stored, len(p.Stream.Failures), p.Stream.Failures[0].Line, p.Stream.NextLine)
 		}
 
-		onEverySend(g, embedded.Pass())
+		onEverySend(g, testcluster.Pass())
 		var rest []string
 		for _, failure := range p.Stream.Failures {
 			rest = append(rest, lines[failure.Line-1])
@@ -165,7 +165,7 @@ type liveStream struct {
 func openStream(t *testing.T, options gatewaytest.Options) *liveStream {
 	t.Helper()
 	s := &liveStream{t: t, stored: make(chan string, 16)}
-	options.Cluster = embedded.ForTest(t, embedded.Config{OnStore: func(m embedded.Stored) { s.stored <- string(m.Body) }})
+	options.Cluster = testcluster.ForTest(t, testcluster.Config{OnStore: func(m testcluster.Stored) { s.stored <- string(m.Body) }})
 	s.Gateway = start(t, options)
 	conn, err := net.Dial("tcp", s.Address)
 	if err != nil {
@@ -216,7 +216,7 @@ func TestLineCutOffByABrokenUploadIsNoMessage(t *testing.T) {
 
 func TestQuietStreamIsToldOfAFailureAndOfTheShutdown(t *testing.T) {
 	s := openStream(t, gatewaytest.Options{})
-	onEverySend(s.Gateway, embedded.StoreThenHangUp())
+	onEverySend(s.Gateway, testcluster.StoreThenHangUp())
 	s.write("a\n")
 	if p := s.reply().Problem(api.CodeOutcomeUnknown); states(p.Stream.Failures) != "1:unknown:outcome_unknown" || p.Stream.NextLine != 2 || p.Outcome != api.OutcomeUnknown {
 		t.Errorf("got %+v", p.Stream)
@@ -234,7 +234,7 @@ func TestQuietStreamIsToldOfAFailureAndOfTheShutdown(t *testing.T) {
 
 func TestCallerThatReadsOnlyAfterSendingGetsTheReply(t *testing.T) {
 	s := openStream(t, gatewaytest.Options{})
-	onEverySend(s.Gateway, embedded.Reply(wire.ReplyNoPermission, "denied"))
+	onEverySend(s.Gateway, testcluster.Reply(wire.ReplyNoPermission, "denied"))
 	piece := strings.Repeat("a line\n", 10_000)
 	for range 500 {
 		s.write(piece)
@@ -252,7 +252,7 @@ func TestStreamCountsOnlyTheTimeThatItWaitsForTheCaller(t *testing.T) {
 		"blank lines keep it open":         {[]string{"a\n", "\n", "\n", "b\n"}, 5, 130 * time.Second},
 		"a long line cannot trickle along": {[]string{"a\nb\n" + strings.Repeat("x", 100_000), "x", "x", "x"}, 3, 55 * time.Second},
 	} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			sidecar := w.Sidecar(simtest.Options{NoRedis: true})
 			handler, err := handlers.New(handlers.Config{Pool: sidecar.Pool, Routes: sidecar.Routes})
 			listener, listenErr := w.Network.Listen("127.0.0.1:80")
@@ -306,7 +306,7 @@ func TestStreamOverHTTP2(t *testing.T) {
 	decode[api.StreamReply](t, post(strings.NewReader(strings.Join(lines, "\n"))), http.StatusOK)
 	wantPayloads(t, g, lines...)
 
-	onEverySend(g, embedded.Reply(wire.ReplyNoPermission, "denied"))
+	onEverySend(g, testcluster.Reply(wire.ReplyNoPermission, "denied"))
 	endless, feed := io.Pipe()
 	defer feed.Close()
 	post(struct {

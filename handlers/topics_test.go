@@ -13,8 +13,8 @@ import (
 	"mqgateway"
 	"mqgateway/api"
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -133,7 +133,7 @@ func TestTopicListHasCountsAndTheLastError(t *testing.T) {
 	g.Get("/v1/topics/audit").Topic()
 	g.Get("/v1/topics/missing").Problem(api.CodeTopicNotFound)
 	find(t, g, g.Post(messages, "x"))
-	onEverySend(g, embedded.StoreThenHangUp())
+	onEverySend(g, testcluster.StoreThenHangUp())
 	g.Post(messages, "x").Problem(api.CodeOutcomeUnknown)
 
 	list := decode[api.TopicList](t, g.Get("/v1/topics"), http.StatusOK).Topics

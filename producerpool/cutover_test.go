@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -21,13 +21,13 @@ func (r *rig) wantCutovers(clean, unclean int) {
 }
 
 // layoutOf returns 0 for a message without a key.
-func layoutOf(m embedded.Stored) int64 {
+func layoutOf(m testcluster.Stored) int64 {
 	version, _ := strconv.ParseInt(m.Properties["GATEWAY_LAYOUT"], 10, 64)
 	return version
 }
 
 // layoutsInOrder returns the versions in the order of storing, with repeats left out.
-func layoutsInOrder(stored []embedded.Stored) (versions []int64) {
+func layoutsInOrder(stored []testcluster.Stored) (versions []int64) {
 	for _, m := range stored {
 		if version := layoutOf(m); version != 0 && (len(versions) == 0 || versions[len(versions)-1] != version) {
 			versions = append(versions, version)
@@ -61,7 +61,7 @@ func TestFleetResizesUnderLoadWithoutAFailure(t *testing.T) {
 	for name, queues := range map[string][2]int{"grow": {2, 5}, "shrink": {5, 2}} {
 		t.Run(name, func(t *testing.T) {
 			run(t, queues[0], simtest.Options{Refresh: 2 * time.Second}, func(t *testing.T, r *rig) {
-				r.always(embedded.Pass().After(7 * time.Millisecond))
+				r.always(testcluster.Pass().After(7 * time.Millisecond))
 				rigs := []*rig{r}
 				for range 2 {
 					rigs = append(rigs, &rig{Sidecar: r.world.Sidecar(simtest.Options{Refresh: 2 * time.Second}), t: t})
@@ -81,7 +81,7 @@ func TestFleetResizesUnderLoadWithoutAFailure(t *testing.T) {
 				r.world.Pass(time.Second)
 				// Consumers go on reading the queues that no longer take writes.
 				for _, b := range r.world.Brokers() {
-					b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 5, WriteQueues: queues[1], Perm: wire.PermRead | wire.PermWrite})
+					b.SetTopic("orders", testcluster.TopicConfig{ReadQueues: 5, WriteQueues: queues[1], Perm: wire.PermRead | wire.PermWrite})
 				}
 				callers.Wait()
 
@@ -128,10 +128,10 @@ func TestQueuesThatAreRemovedAtOnceLoseNothing(t *testing.T) {
 }
 
 func TestUnansweredWriteMakesTheCutoverUnclean(t *testing.T) {
-	for name, action := range map[string]embedded.Action{"slow": embedded.Pass().After(6 * time.Second), "lost": embedded.HangUp()} {
+	for name, action := range map[string]testcluster.Action{"slow": testcluster.Pass().After(6 * time.Second), "lost": testcluster.HangUp()} {
 		t.Run(name, func(t *testing.T) {
 			run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-				r.a.Intercept(wire.RequestSend, embedded.Times(1, action))
+				r.a.Intercept(wire.RequestSend, testcluster.Times(1, action))
 				late := r.begin(request(10*time.Second, to(0)))
 				r.world.CreateTopic("orders", 2)
 				r.refresh()
@@ -153,11 +153,11 @@ func TestUnansweredWriteMakesTheCutoverUnclean(t *testing.T) {
 
 func TestWithoutRedisASidecarCutsOverByItself(t *testing.T) {
 	run(t, 1, simtest.Options{NoRedis: true}, func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().After(300 * time.Millisecond))
+		r.always(testcluster.Pass().After(300 * time.Millisecond))
 		old := r.begin(request(time.Second, to(1)))
 		r.world.CreateTopic("orders", 2)
 		r.refresh()
-		r.always(embedded.Pass())
+		r.always(testcluster.Pass())
 		want(t, append(r.Publish(request(time.Second, to(0))), old()...), "stored*2")
 		if versions := layoutsInOrder(r.world.Messages("orders")); len(versions) != 2 || versions[0] >= versions[1] {
 			t.Errorf("messages were stored under %v", versions)
@@ -168,7 +168,7 @@ func TestWithoutRedisASidecarCutsOverByItself(t *testing.T) {
 
 func TestPauseRefusesNewMessagesAndLetsAdmittedOnesFinish(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().After(100 * time.Millisecond))
+		r.always(testcluster.Pass().After(100 * time.Millisecond))
 		admitted := r.beginEach(time.Second, to(0), to(0))
 		if _, err := r.Routes.Pause(t.Context(), "orders", time.Minute); err != nil {
 			t.Fatal(err)

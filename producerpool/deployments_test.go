@@ -6,15 +6,15 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
 func (r *rig) compact() {
 	for _, broker := range r.world.Brokers() {
-		broker.SetTopic("orders", embedded.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6, Compacted: true})
+		broker.SetTopic("orders", testcluster.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6, Compacted: true})
 	}
 }
 
@@ -22,7 +22,7 @@ func (r *rig) compact() {
 func TestACompactedTopicRefusesAMessageWithoutKeysHoweverItArrives(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.compact()
-		r.always(embedded.Pass().After(time.Millisecond))
+		r.always(testcluster.Pass().After(time.Millisecond))
 		good, bad, blank := message{LookupKeys: []string{"k"}}, message{Key: "k"}, message{LookupKeys: []string{"\t\u3000"}}
 		all := want(t, r.Publish(request(time.Second, repeat(9, good)...)), "stored*9")
 
@@ -60,11 +60,11 @@ func TestOneMessageOfEachKindGoesSinglyAfterEachRefresh(t *testing.T) {
 
 func TestARefusedBatchIsNotBlamedOnAMessageThatRunsOutOfTime(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, func(request *embedded.Request) embedded.Action {
+		r.a.Intercept(wire.RequestSend, func(request *testcluster.Request) testcluster.Action {
 			if request.IsBatch() {
-				return embedded.Reply(wire.ReplyMessageIllegal, "the expected type is FIFO, but actual type is NORMAL")
+				return testcluster.Reply(wire.ReplyMessageIllegal, "the expected type is FIFO, but actual type is NORMAL")
 			}
-			return embedded.Pass().After(330 * time.Millisecond)
+			return testcluster.Pass().After(330 * time.Millisecond)
 		})
 		want(t, r.Publish(request(time.Second, repeat(4, to(0))...)), "stored*3 deadline_exceeded")
 	})
@@ -77,7 +77,7 @@ func TestAResultNamesTheQueueThatTheBrokerChose(t *testing.T) {
 			queue, offset string
 			want          string
 		}{{"3", "9", "7/3/9 7/3/10 "}, {"50", "9", "-1/50/9 -1/50/10 "}, {"0", "-1", "4/0/-1 4/0/-1 "}} {
-			r.always(embedded.ReplyFields(wire.Fields{{Name: "queueId", Value: c.queue}, {Name: "queueOffset", Value: c.offset}}))
+			r.always(testcluster.ReplyFields(wire.Fields{{Name: "queueId", Value: c.queue}, {Name: "queueOffset", Value: c.offset}}))
 			got := ""
 			for _, result := range want(t, r.Publish(request(time.Second, to(4), to(4))), "stored*2") {
 				got += fmt.Sprintf("%d/%d/%d ", result.Partition, result.Queue, result.Offset)
@@ -91,14 +91,14 @@ func TestAResultNamesTheQueueThatTheBrokerChose(t *testing.T) {
 
 func TestKeylessMessagesAvoidABrokerThatLacksItsReplica(t *testing.T) {
 	run(t, 4, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, embedded.Always(embedded.Reply(wire.ReplySystemError, "in-sync replicas not enough")))
+		r.a.Intercept(wire.RequestSend, testcluster.Always(testcluster.Reply(wire.ReplySystemError, "in-sync replicas not enough")))
 		r.wantSettled(want(t, r.beginEach(time.Second, repeat(24, message{})...)(), "stored*24"))
 		wantDetail(t, want(t, r.Publish(request(time.Second, to(0))), "partition_unavailable")[0], "replicas")
 	})
 }
 
 func onDLedger(t *testing.T, test func(*testing.T, *rig)) {
-	simtest.Run(t, embedded.Config{Brokers: 1, Settings: map[string]string{wire.SettingDLedger: "true"}}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1, Settings: map[string]string{wire.SettingDLedger: "true"}}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		test(t, &rig{Sidecar: w.Sidecar(simtest.Options{}), t: t, world: w, a: w.Broker("broker-a")})
 	})
@@ -106,7 +106,7 @@ func onDLedger(t *testing.T, test func(*testing.T, *rig)) {
 
 func TestOnlyWhatWasWrittenToDLedgerIsUnknownAtTheDeadline(t *testing.T) {
 	onDLedger(t, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, embedded.Always(embedded.Pass().ReplyAfter(600*time.Millisecond)))
+		r.a.Intercept(wire.RequestSend, testcluster.Always(testcluster.Pass().ReplyAfter(600*time.Millisecond)))
 		want(t, r.Publish(request(time.Second, repeat(100, message{})...)), "stored outcome_unknown*32 deadline_exceeded*67")
 	})
 }
@@ -114,21 +114,21 @@ func TestOnlyWhatWasWrittenToDLedgerIsUnknownAtTheDeadline(t *testing.T) {
 func TestEachMessageGetsDLedgersOwnRefusal(t *testing.T) {
 	onDLedger(t, func(t *testing.T, r *rig) {
 		want(t, r.Publish(request(time.Second, message{})), "stored")
-		r.a.Intercept(wire.RequestSend, embedded.Always(embedded.Reply(wire.ReplyMessageIllegal, "illegal").After(400*time.Millisecond)))
+		r.a.Intercept(wire.RequestSend, testcluster.Always(testcluster.Reply(wire.ReplyMessageIllegal, "illegal").After(400*time.Millisecond)))
 		want(t, r.Publish(request(time.Second, repeat(3, message{})...)), "broker_rejected*3")
-		r.a.Intercept(wire.RequestSend, embedded.Always(embedded.Reply(wire.ReplySystemBusy, "busy")))
+		r.a.Intercept(wire.RequestSend, testcluster.Always(testcluster.Reply(wire.ReplySystemBusy, "busy")))
 		want(t, r.Publish(request(time.Second, repeat(40, message{})...)), "broker_busy*40")
 	})
 }
 
 func TestADLedgerBrokerGetsNoBatches(t *testing.T) {
 	onDLedger(t, func(t *testing.T, r *rig) {
-		faults := map[string]embedded.Action{
-			"10": embedded.Reply(wire.ReplySystemBusy, "[PC_SYNCHRONIZED]broker busy"),
-			"81": embedded.StoreThenReply(wire.ReplySystemError, "in-sync replicas not enough"),
+		faults := map[string]testcluster.Action{
+			"10": testcluster.Reply(wire.ReplySystemBusy, "[PC_SYNCHRONIZED]broker busy"),
+			"81": testcluster.StoreThenReply(wire.ReplySystemError, "in-sync replicas not enough"),
 		}
 		r.a.Reorder(true)
-		r.a.Intercept(wire.RequestSend, func(request *embedded.Request) embedded.Action {
+		r.a.Intercept(wire.RequestSend, func(request *testcluster.Request) testcluster.Action {
 			if request.IsBatch() {
 				t.Error("a batch was sent")
 			}

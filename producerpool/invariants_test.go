@@ -11,9 +11,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -65,7 +65,7 @@ func TestInvariantsHoldUnderFaultsAndResizes(t *testing.T) {
 	rapid.Check(t, func(property *rapid.T) {
 		s := drawScenario(property)
 		var violations error
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			p := newSimulation(t, w, s)
 			for _, next := range s.Steps {
 				w.Pass(next.After)
@@ -146,11 +146,11 @@ func (p *simulation) noteUnknown(after time.Duration) {
 
 func (p *simulation) take(s step) {
 	b := p.world.Brokers()[s.Which]
-	spoil := func(action embedded.Action, maybeStored bool) {
+	spoil := func(action testcluster.Action, maybeStored bool) {
 		left := s.Number
-		b.Intercept(wire.RequestSend, func(*embedded.Request) embedded.Action {
+		b.Intercept(wire.RequestSend, func(*testcluster.Request) testcluster.Action {
 			if left--; left < 0 {
-				return embedded.Pass()
+				return testcluster.Pass()
 			}
 			if maybeStored {
 				p.noteUnknown(0)
@@ -171,19 +171,19 @@ func (p *simulation) take(s step) {
 	case "send", "queue":
 		p.send(s)
 	case "resize":
-		b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: s.Number, Perm: wire.PermRead | wire.PermWrite})
+		b.SetTopic("orders", testcluster.TopicConfig{ReadQueues: 4, WriteQueues: s.Number, Perm: wire.PermRead | wire.PermWrite})
 	case "busy":
 		spoil(busy(), false)
 	case "slow":
-		spoil(embedded.Pass().After(s.Timeout/3), false)
+		spoil(testcluster.Pass().After(s.Timeout/3), false)
 	case "illegal":
-		spoil(embedded.Reply(wire.ReplyMessageIllegal, "illegal"), false)
+		spoil(testcluster.Reply(wire.ReplyMessageIllegal, "illegal"), false)
 	case "hang up":
-		spoil(embedded.HangUp(), true)
+		spoil(testcluster.HangUp(), true)
 	case "lose reply":
-		spoil(embedded.StoreThenHangUp(), true)
+		spoil(testcluster.StoreThenHangUp(), true)
 	case "silence":
-		spoil(embedded.StoreThenSilence(), true)
+		spoil(testcluster.StoreThenSilence(), true)
 	case "freeze":
 		toggle(b.Name(), b.Freeze, b.Thaw)
 	case "stop":
@@ -292,14 +292,14 @@ func (p *simulation) maybeStored(m *sent) bool {
 
 func (p *simulation) checkHistory() {
 	stored := p.world.Messages("orders")
-	copies := map[string][]embedded.Stored{}
+	copies := map[string][]testcluster.Stored{}
 	for _, m := range stored {
 		copies[m.ID()] = append(copies[m.ID()], m)
 	}
 	var ordered []*sent
 	for _, m := range p.sent {
 		found := copies[m.final.ID]
-		atItsPlace := slices.ContainsFunc(found, func(c embedded.Stored) bool {
+		atItsPlace := slices.ContainsFunc(found, func(c testcluster.Stored) bool {
 			return c.Broker == m.final.Broker && c.Queue == m.final.Queue && c.Offset == m.final.Offset
 		})
 		switch outcome := m.final.Outcome; {

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -29,7 +29,7 @@ func TestFullPartitionRefusesWhileOthersWork(t *testing.T) {
 
 func TestTopicLimitIsOneSharedCount(t *testing.T) {
 	run(t, 8, with(func(s *settings) { s.MaxPendingAcrossPartitions = 3 }), func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().After(100 * time.Millisecond))
+		r.always(testcluster.Pass().After(100 * time.Millisecond))
 		var spread []message
 		for i := range 16 {
 			spread = append(spread, to(i))
@@ -43,7 +43,7 @@ func TestTopicLimitIsOneSharedCount(t *testing.T) {
 
 func TestWaitingForRoomKeepsArrivalOrderAndTheDeadline(t *testing.T) {
 	run(t, 1, with(func(s *settings) { s.MaxPending, s.WhenFull = 1, producerpool.WhenFullWait }), func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().ReplyAfter(100 * time.Millisecond))
+		r.always(testcluster.Pass().ReplyAfter(100 * time.Millisecond))
 		waiting := r.beginEach(time.Second, repeat(5, to(0))...)
 		began := time.Now()
 		want(t, r.Publish(request(250*time.Millisecond, to(0))), "partition_full")
@@ -93,7 +93,7 @@ func TestStuckTopicLeavesMemoryToTheOthers(t *testing.T) {
 func TestWaitingForMemory(t *testing.T) {
 	options := simtest.Options{MaxPendingBytes: 1 << 20, Topic: func(s *settings) { s.WhenFull = producerpool.WhenFullWait }}
 	run(t, 1, options, func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().After(100 * time.Millisecond))
+		r.always(testcluster.Pass().After(100 * time.Millisecond))
 		large := message{Payload: make([]byte, 600<<10)}
 		waiting := r.beginEach(time.Second, repeat(4, large)...)
 		want(t, r.Publish(request(50*time.Millisecond, large)), "memory_full")
@@ -146,16 +146,16 @@ func TestEveryKindOfEndReturnsItsRoom(t *testing.T) {
 	run(t, 1, with(func(s *settings) { s.MaxPending, s.MaxMessageBytes = 2, 100 }), func(t *testing.T, r *rig) {
 		var all []result
 		for _, c := range []struct {
-			action  embedded.Action
+			action  testcluster.Action
 			payload int
 			want    string
 		}{
-			{embedded.Pass(), 101, "too_large"},
+			{testcluster.Pass(), 101, "too_large"},
 			{busy(), 1, "broker_busy"},
-			{embedded.HangUp(), 1, "outcome_unknown"},
-			{embedded.Reply(wire.ReplyMessageIllegal, "illegal"), 1, "broker_rejected"},
-			{embedded.Pass().ReplyAfter(time.Second), 1, "outcome_unknown"},
-			{embedded.Silence(), 1, "outcome_unknown"},
+			{testcluster.HangUp(), 1, "outcome_unknown"},
+			{testcluster.Reply(wire.ReplyMessageIllegal, "illegal"), 1, "broker_rejected"},
+			{testcluster.Pass().ReplyAfter(time.Second), 1, "outcome_unknown"},
+			{testcluster.Silence(), 1, "outcome_unknown"},
 		} {
 			r.always(c.action)
 			for range 10 {
@@ -166,7 +166,7 @@ func TestEveryKindOfEndReturnsItsRoom(t *testing.T) {
 			}
 		}
 		r.wantSettled(all)
-		r.always(embedded.Pass().After(time.Millisecond))
+		r.always(testcluster.Pass().After(time.Millisecond))
 		want(t, r.beginEach(time.Second, repeat(3, to(0))...)(), "stored*2 partition_full")
 	})
 }
@@ -208,7 +208,7 @@ func TestShortDeadlineCutsAnothersLingerShort(t *testing.T) {
 func TestCloseDrainsAndThenGivesExactResults(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.a.Freeze()
-		r.b.Intercept(wire.RequestSend, embedded.Always(embedded.Pass().After(100*time.Millisecond)))
+		r.b.Intercept(wire.RequestSend, testcluster.Always(testcluster.Pass().After(100*time.Millisecond)))
 		pending := r.beginEach(time.Minute, to(1), to(1), to(0), to(0))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()

@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -37,12 +37,12 @@ type rig struct {
 	*simtest.Sidecar
 	t     *testing.T
 	world *simtest.World
-	a, b  *embedded.Broker
+	a, b  *testcluster.Broker
 }
 
 func run(t *testing.T, queuesPerBroker int, options simtest.Options, test func(*testing.T, *rig)) {
 	t.Helper()
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", queuesPerBroker)
 		r := &rig{Sidecar: w.Sidecar(options), t: t, world: w, a: w.Broker("broker-a"), b: w.Broker("broker-b")}
 		r.view()
@@ -118,13 +118,13 @@ func (r *rig) keyOf(partition int) string {
 	}
 }
 
-func (r *rig) onSend(hook func() embedded.Hook) {
+func (r *rig) onSend(hook func() testcluster.Hook) {
 	r.a.Intercept(wire.RequestSend, hook())
 	r.b.Intercept(wire.RequestSend, hook())
 }
 
-func (r *rig) always(action embedded.Action) {
-	r.onSend(func() embedded.Hook { return embedded.Always(action) })
+func (r *rig) always(action testcluster.Action) {
+	r.onSend(func() testcluster.Hook { return testcluster.Always(action) })
 }
 
 func (r *rig) sends() int { return r.a.Requests(wire.RequestSend) + r.b.Requests(wire.RequestSend) }
@@ -191,4 +191,6 @@ func wantDetail(t *testing.T, r result, fragments ...string) {
 	}
 }
 
-func busy() embedded.Action { return embedded.Reply(wire.ReplySystemBusy, "[OVERLOAD]system busy") }
+func busy() testcluster.Action {
+	return testcluster.Reply(wire.ReplySystemBusy, "[OVERLOAD]system busy")
+}

@@ -6,9 +6,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -16,8 +16,8 @@ func TestRetryCarriesTheSameBytesFlagsAndID(t *testing.T) {
 	for _, compression := range []producerpool.Compression{producerpool.CompressionZlib, producerpool.CompressionLZ4, producerpool.CompressionZstd} {
 		run(t, 1, with(func(s *settings) { s.Compression = compression }), func(t *testing.T, r *rig) {
 			var attempts []string
-			refuseOnce := embedded.Times(1, busy())
-			r.a.Intercept(wire.RequestSend, func(request *embedded.Request) embedded.Action {
+			refuseOnce := testcluster.Times(1, busy())
+			r.a.Intercept(wire.RequestSend, func(request *testcluster.Request) testcluster.Action {
 				attempts = append(attempts, request.Fields.Get(wire.SendSysFlag)+request.Fields.Get(wire.SendProperties)+string(request.Body))
 				return refuseOnce(request)
 			})
@@ -54,11 +54,11 @@ func TestSendsThatFailedOnTimeNeverAppear(t *testing.T) {
 
 func TestRefusedBatchGoesSinglyAndABadMessageFailsAlone(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, func(request *embedded.Request) embedded.Action {
+		r.a.Intercept(wire.RequestSend, func(request *testcluster.Request) testcluster.Action {
 			if request.IsBatch() || string(request.Body) == "bad" {
-				return embedded.Reply(wire.ReplyMessageIllegal, "the message is illegal")
+				return testcluster.Reply(wire.ReplyMessageIllegal, "the message is illegal")
 			}
-			return embedded.Pass()
+			return testcluster.Pass()
 		})
 		want(t, r.Publish(request(time.Second, repeat(5, to(0))...)), "stored*5")
 
@@ -71,9 +71,9 @@ func TestRefusedBatchGoesSinglyAndABadMessageFailsAlone(t *testing.T) {
 }
 
 func TestUnknownIsNotResentByDefault(t *testing.T) {
-	for _, action := range []embedded.Action{embedded.StoreThenSilence(), embedded.StoreThenHangUp(), embedded.StoreThenReply(9999, "new")} {
+	for _, action := range []testcluster.Action{testcluster.StoreThenSilence(), testcluster.StoreThenHangUp(), testcluster.StoreThenReply(9999, "new")} {
 		run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-			r.a.Intercept(wire.RequestSend, embedded.Times(1, action))
+			r.a.Intercept(wire.RequestSend, testcluster.Times(1, action))
 			got := want(t, r.Publish(request(time.Minute, to(0))), "outcome_unknown")[0]
 			r.wantSettled(nil)
 			if stored := r.world.Messages("orders"); got.Outcome != producerpool.Unknown || len(stored) != 1 || stored[0].ID() != got.ID {
@@ -85,18 +85,18 @@ func TestUnknownIsNotResentByDefault(t *testing.T) {
 
 func TestResendKeepsTheIDAndNeedsTimeLeft(t *testing.T) {
 	for _, c := range []struct {
-		action  embedded.Action
+		action  testcluster.Action
 		timeout time.Duration
 		want    string
 		copies  int
 	}{
-		{embedded.StoreThenHangUp(), time.Second, "stored", 2},
-		{embedded.StoreThenSilence(), time.Minute, "stored", 2},
-		{embedded.StoreThenSilence(), 10 * time.Second, "outcome_unknown", 1},
-		{embedded.StoreThenHangUp().ReplyAfter(990 * time.Millisecond), time.Second, "outcome_unknown", 1},
+		{testcluster.StoreThenHangUp(), time.Second, "stored", 2},
+		{testcluster.StoreThenSilence(), time.Minute, "stored", 2},
+		{testcluster.StoreThenSilence(), 10 * time.Second, "outcome_unknown", 1},
+		{testcluster.StoreThenHangUp().ReplyAfter(990 * time.Millisecond), time.Second, "outcome_unknown", 1},
 	} {
 		run(t, 1, with(func(s *settings) { s.OnUnknown = producerpool.OnUnknownResend }), func(t *testing.T, r *rig) {
-			r.a.Intercept(wire.RequestSend, embedded.Times(1, c.action))
+			r.a.Intercept(wire.RequestSend, testcluster.Times(1, c.action))
 			got := want(t, r.Publish(request(c.timeout, to(0))), c.want)[0]
 			r.wantSettled(nil)
 			if stored := r.world.Messages("orders"); len(stored) != c.copies || stored[0].ID() != got.ID || stored[c.copies-1].ID() != got.ID {
@@ -107,10 +107,10 @@ func TestResendKeepsTheIDAndNeedsTimeLeft(t *testing.T) {
 }
 
 func TestOnceUnknownNeverNotStored(t *testing.T) {
-	for _, later := range []embedded.Action{busy(), embedded.Reply(wire.ReplyNoPermission, "denied")} {
+	for _, later := range []testcluster.Action{busy(), testcluster.Reply(wire.ReplyNoPermission, "denied")} {
 		run(t, 1, with(func(s *settings) { s.OnUnknown = producerpool.OnUnknownResend }), func(t *testing.T, r *rig) {
-			action := embedded.StoreThenHangUp()
-			r.a.Intercept(wire.RequestSend, func(*embedded.Request) (now embedded.Action) {
+			action := testcluster.StoreThenHangUp()
+			r.a.Intercept(wire.RequestSend, func(*testcluster.Request) (now testcluster.Action) {
 				now, action = action, later
 				return now
 			})
@@ -129,7 +129,7 @@ func TestQueuedKeepsOrderAndCountsWhatItLoses(t *testing.T) {
 		}
 		r.a.Reorder(true)
 		r.b.Reorder(true)
-		r.onSend(func() embedded.Hook { return embedded.Times(2, busy()) })
+		r.onSend(func() testcluster.Hook { return testcluster.Times(2, busy()) })
 		for _, payload := range []string{"A", "B", "C", "D"} {
 			enqueue(payload)
 		}
@@ -145,7 +145,7 @@ func TestQueuedKeepsOrderAndCountsWhatItLoses(t *testing.T) {
 
 func TestDeadlineDoesNotFreeThePartition(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().After(5*time.Second)))
+		r.a.Intercept(wire.RequestSend, testcluster.Times(1, testcluster.Pass().After(5*time.Second)))
 		first, second := to(0), to(0)
 		first.Payload, second.Payload = []byte("first"), []byte("second")
 		want(t, r.Publish(request(time.Second, first)), "outcome_unknown")
@@ -158,7 +158,7 @@ func TestDeadlineDoesNotFreeThePartition(t *testing.T) {
 
 func TestDelays(t *testing.T) {
 	for _, version := range []int{wire.Version533, wire.Version497} {
-		simtest.Run(t, embedded.Config{Version: version}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{Version: version}, func(t *testing.T, w *simtest.World) {
 			w.CreateTopic("orders", 1)
 			r, began := &rig{Sidecar: w.Sidecar(simtest.Options{}), t: t, world: w}, time.Now()
 			results := r.Publish(request(time.Second,
@@ -184,14 +184,14 @@ func TestDelays(t *testing.T) {
 
 func TestDelayBeyondAShorterRangeOfTheBrokers(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.always(embedded.Reply(wire.ReplyMessageIllegal, "timer message illegal, the delay time should not be bigger than the max delay 60000ms"))
+		r.always(testcluster.Reply(wire.ReplyMessageIllegal, "timer message illegal, the delay time should not be bigger than the max delay 60000ms"))
 		wantDetail(t, want(t, r.Publish(request(time.Second, message{Delay: time.Hour})), "invalid_request")[0], "60000ms", "timerMaxDelaySec")
 	})
 }
 
 func TestAMessageIsInFlightUntilItsAnswerWhateverItsDeadline(t *testing.T) {
 	run(t, 1, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, embedded.Always(embedded.Pass().After(5*time.Second)))
+		r.a.Intercept(wire.RequestSend, testcluster.Always(testcluster.Pass().After(5*time.Second)))
 		result := r.Publish(request(time.Second, to(0)))[0]
 		if ids := r.Pool.InFlightIDs("orders"); result.Outcome != producerpool.Unknown || len(ids) != 1 || ids[0] != result.ID {
 			t.Errorf("after %+v, %q are in flight", result, ids)

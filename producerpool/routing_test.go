@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -91,7 +91,7 @@ func TestRoundRobinMovesOnOncePerBatch(t *testing.T) {
 				t.Errorf("partition %d got %d of 24 messages", partition, n)
 			}
 		}
-		r.always(embedded.Pass().ReplyAfter(10 * time.Millisecond))
+		r.always(testcluster.Pass().ReplyAfter(10 * time.Millisecond))
 		before := r.sends()
 		want(t, r.beginEach(time.Second, repeat(200, message{})...)(), "stored*200")
 		if sends := r.sends() - before; sends > 8 {
@@ -106,7 +106,7 @@ func TestSingleStaysWhileItsPartitionWorks(t *testing.T) {
 		if used := r.partitionsUsed(20); used[first.Partition] != 20 {
 			t.Fatalf("after partition %d it used %v", first.Partition, used)
 		}
-		r.world.Broker(first.Broker).Intercept(wire.RequestSend, embedded.Always(busy()))
+		r.world.Broker(first.Broker).Intercept(wire.RequestSend, testcluster.Always(busy()))
 		if used := r.partitionsUsed(20); len(used) != 1 || used[first.Partition] > 0 {
 			t.Fatalf("with %s busy it used %v", first.Broker, used)
 		}
@@ -133,7 +133,7 @@ func TestLeastPendingAvoidsALoadedPartition(t *testing.T) {
 
 func TestKeylessLeaveABusyBrokerAndKeyedBackOffInPlace(t *testing.T) {
 	run(t, 2, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.a.Intercept(wire.RequestSend, embedded.Always(busy()))
+		r.a.Intercept(wire.RequestSend, testcluster.Always(busy()))
 		for _, got := range want(t, r.beginEach(time.Second, repeat(20, message{})...)(), "stored*20") {
 			if got.Broker != "broker-b" {
 				t.Fatalf("got %+v", got)
@@ -174,7 +174,7 @@ func TestKeylessLeaveASilentBroker(t *testing.T) {
 
 func TestKeylessLeaveAFullPartition(t *testing.T) {
 	run(t, 1, with(func(s *settings) { s.MaxPending, s.Routing = 2, producerpool.RoutingSingle }), func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().After(100 * time.Millisecond))
+		r.always(testcluster.Pass().After(100 * time.Millisecond))
 		results := want(t, r.beginEach(time.Second, repeat(5, message{})...)(), "stored*4 partition_full")
 		wantDetail(t, results[4], "every writable partition", "--max-pending")
 	})
@@ -182,7 +182,7 @@ func TestKeylessLeaveAFullPartition(t *testing.T) {
 
 func TestConnectionsDoNotGrowWithPartitionsOrCallers(t *testing.T) {
 	run(t, 16, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.always(embedded.Pass().After(10 * time.Millisecond))
+		r.always(testcluster.Pass().After(10 * time.Millisecond))
 		var messages []message
 		for i := range 200 {
 			messages = append(messages, to(i%32))

@@ -6,13 +6,13 @@ import (
 	"testing"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/routecache"
 )
 
 func warmCache(tb testing.TB, topics int) (*routecache.Cache, []string) {
 	tb.Helper()
-	cluster := embedded.ForTest(tb, embedded.Config{Brokers: 1})
+	cluster := testcluster.ForTest(tb, testcluster.Config{Brokers: 1})
 	client, err := rocketmq.New(rocketmq.Config{NameServers: cluster.NameServerAddresses(), ProducerGroup: "bench"})
 	if err != nil {
 		tb.Fatal(err)

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -21,7 +21,7 @@ func storeOnPartition(t *testing.T, s *simtest.Sidecar, partition int) {
 
 func TestBrokerThatDiesBeforeMakingATopicKeepsItsKeysForKeyHold(t *testing.T) {
 	for _, comesBack := range []bool{true, false} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			s, b := w.Sidecar(simtest.Options{}), w.Broker("broker-b")
 			wantLayout(t, s, fromTemplate)
 			b.Stop()
@@ -44,7 +44,7 @@ func TestBrokerThatDiesBeforeMakingATopicKeepsItsKeysForKeyHold(t *testing.T) {
 }
 
 func TestTopicThatNoNameServerListsSpreadsAndCostsFewQueries(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{})
 		w.NameServers()[0].Lag()
 		for range 120 {
@@ -59,7 +59,7 @@ func TestTopicThatNoNameServerListsSpreadsAndCostsFewQueries(t *testing.T) {
 }
 
 func TestBrokerWhoseTopicIsNotListedOutlastsAStall(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s, a, nameServer := w.Sidecar(simtest.Options{}), w.Broker("broker-a"), w.NameServers()[0]
 		wantLayout(t, s, fromTemplate)
 		storeOnPartition(t, s, 4)
@@ -75,16 +75,16 @@ func TestBrokerWhoseTopicIsNotListedOutlastsAStall(t *testing.T) {
 func TestTopicWhoseOnlyMasterIsAwayIsNotMadeElsewhere(t *testing.T) {
 	const onlyASlave = `{"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{1:"slave:1"}}],` +
 		`"queueDatas":[{"brokerName":"broker-a","perm":6,"readQueueNums":2,"writeQueueNums":2}]}`
-	for want, meanwhile := range map[string]func(*embedded.Broker){
-		"a0 a1":      func(*embedded.Broker) {},
-		fromTemplate: func(b *embedded.Broker) { b.DeleteTopic("orders") },
+	for want, meanwhile := range map[string]func(*testcluster.Broker){
+		"a0 a1":      func(*testcluster.Broker) {},
+		fromTemplate: func(b *testcluster.Broker) { b.DeleteTopic("orders") },
 	} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			s, a, nameServer := w.Sidecar(simtest.Options{}), w.Broker("broker-a"), w.NameServers()[0]
 			a.CreateTopic("orders", 2)
 			version := wantLayout(t, s, "a0 a1")
 			a.Stop()
-			nameServer.Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(onlyASlave)))
+			nameServer.Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(onlyASlave)))
 			w.Pass(time.Minute)
 			nameServer.Intercept(wire.RequestRoute, nil)
 			w.Pass(time.Minute)
@@ -107,7 +107,7 @@ func TestTopicWhoseOnlyMasterIsAwayIsNotMadeElsewhere(t *testing.T) {
 }
 
 func TestPauseOfATopicNotYetMadeIsKeptToItsEnd(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{})
 		get(t, s, "orders")
 		if _, err := s.Routes.Pause(t.Context(), "orders", time.Hour); err != nil {

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -26,7 +26,7 @@ func fleet(t *testing.T, w *simtest.World, n int, options simtest.Options) []*si
 }
 
 func TestFleetMakesOneQueryPerNameServerAndInterval(t *testing.T) {
-	simtest.Run(t, embedded.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		sidecars := fleet(t, w, 10, simtest.Options{Refresh: 2 * time.Second})
 		w.Pass(13 * time.Second)
@@ -45,7 +45,7 @@ func TestFleetMakesOneQueryPerNameServerAndInterval(t *testing.T) {
 }
 
 func TestRefreshReachesTheFleetBeforeTheCutover(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		sidecars := fleet(t, w, 3, simtest.Options{})
 		before := wantLayout(t, sidecars[0], "a0 b0")
@@ -72,7 +72,7 @@ func TestRefreshReachesTheFleetBeforeTheCutover(t *testing.T) {
 }
 
 func TestChangeDuringACutoverFollowsIt(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		s := fleet(t, w, 2, simtest.Options{})
 		w.Broker("broker-a").CreateTopic("orders", 2)
@@ -87,11 +87,11 @@ func TestChangeDuringACutoverFollowsIt(t *testing.T) {
 }
 
 func TestSlowLookupDoesNotOverwriteANewerRoute(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		s := fleet(t, w, 2, simtest.Options{})
 		w.Pass(time.Second)
-		w.NameServers()[0].Intercept(wire.RequestRoute, embedded.Times(1, embedded.Pass().ReplyAfter(time.Second)))
+		w.NameServers()[0].Intercept(wire.RequestRoute, testcluster.Times(1, testcluster.Pass().ReplyAfter(time.Second)))
 		concurrently(2, func(i int) {
 			if i == 1 {
 				time.Sleep(300 * time.Millisecond)
@@ -107,7 +107,7 @@ func TestSlowLookupDoesNotOverwriteANewerRoute(t *testing.T) {
 }
 
 func TestSilentRedisCostsOneShortWait(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		w.CreateTopic("other", 2)
 		w.Redis.Freeze()
@@ -126,7 +126,7 @@ func TestSilentRedisCostsOneShortWait(t *testing.T) {
 }
 
 func TestNewSidecarStartsFromRedisAlone(t *testing.T) {
-	simtest.Run(t, embedded.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		running := w.Sidecar(simtest.Options{})
 		if running.Routes.HasRoutes(t.Context()) {
@@ -148,7 +148,7 @@ func TestNewSidecarStartsFromRedisAlone(t *testing.T) {
 }
 
 func TestFlushMovesNoKey(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		s := fleet(t, w, 2, simtest.Options{})[0]
 		w.Broker("broker-b").Stop()
@@ -186,7 +186,7 @@ func TestCorruptDataInRedisIsLoggedAndReplaced(t *testing.T) {
 		"the stream":  {func(r *simtest.Redis) { _ = r.Set("gateway:v1:{test}:changes", "x") }, "a string where a stream belongs"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+			simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 				w.CreateTopic("orders", 1)
 				c.spoil(w.Redis)
 				s := w.Sidecar(simtest.Options{})
@@ -205,7 +205,7 @@ func TestCorruptDataInRedisIsLoggedAndReplaced(t *testing.T) {
 }
 
 func TestWithoutRedisGrowthWaitsButShrinkingDoesNot(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		s := fleet(t, w, 1, simtest.Options{})[0]
 		w.Redis.Freeze()
@@ -226,7 +226,7 @@ func TestWithoutRedisGrowthWaitsButShrinkingDoesNot(t *testing.T) {
 }
 
 func TestPrivateLayoutIsReplacedByTheFleetsAndVersionsOnlyGrow(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		member := fleet(t, w, 1, simtest.Options{})[0]
 		w.Broker("broker-b").Stop()
@@ -244,7 +244,7 @@ func TestPrivateLayoutIsReplacedByTheFleetsAndVersionsOnlyGrow(t *testing.T) {
 }
 
 func TestPauseReachesTheFleetAndExpires(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		s := fleet(t, w, 2, simtest.Options{})
 		change := func(wantShared bool, do func(context.Context) (*routecache.Snapshot, error)) {
@@ -280,7 +280,7 @@ func TestPauseReachesTheFleetAndExpires(t *testing.T) {
 }
 
 func TestLayoutFromAClockHoursAheadIsNotShared(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		w.Redis.SetTime(time.Now().Add(-2 * time.Hour))
 		w.Redis.Freeze()
@@ -296,7 +296,7 @@ func TestLayoutFromAClockHoursAheadIsNotShared(t *testing.T) {
 
 func TestSidecarThatBeganWithoutRedisSpreadsNoWrongTime(t *testing.T) {
 	for _, skew := range []time.Duration{10 * time.Minute, -10 * time.Minute} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			pass := func(d time.Duration) {
 				for range d / (100 * time.Millisecond) {
 					w.Redis.SetTime(time.Now().Add(-skew))

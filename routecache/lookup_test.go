@@ -10,16 +10,16 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/internal/wait"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
 func TestMemoryThenRedisThenNameServer(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		first, second := w.Sidecar(simtest.Options{}), w.Sidecar(simtest.Options{})
 		fetched := get(t, first, "orders")
@@ -42,9 +42,9 @@ func TestMemoryThenRedisThenNameServer(t *testing.T) {
 }
 
 func TestConcurrentMissesShareOneLookup(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
-		w.NameServers()[0].Intercept(wire.RequestRoute, embedded.Always(embedded.Pass().After(100*time.Millisecond)))
+		w.NameServers()[0].Intercept(wire.RequestRoute, testcluster.Always(testcluster.Pass().After(100*time.Millisecond)))
 		sidecars := []*simtest.Sidecar{w.Sidecar(simtest.Options{}), w.Sidecar(simtest.Options{}), w.Sidecar(simtest.Options{})}
 		concurrently(90, func(i int) { sidecars[i%3].Store("orders", "") })
 		if got := routeQueries(w); got != 1 {
@@ -95,7 +95,7 @@ func TestAbandonedLookupsAreBoundedAndLaterOnesWaitTheirTurn(t *testing.T) {
 }
 
 func TestMissingTopicIsPromptCheapAndFoundOnceMade(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s, began := w.Sidecar(simtest.Options{NoAutoCreate: true}), time.Now()
 		for range 200 {
 			wantRefusal(t, s.Send("ordrs", producerpool.Message{}), producerpool.CodeTopicNotFound, "ordrs")
@@ -119,7 +119,7 @@ func TestMissingTopicIsPromptCheapAndFoundOnceMade(t *testing.T) {
 }
 
 func TestFindCreatesNothingAndDoesNotBlockASend(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{})
 		if _, err := s.Routes.Find(t.Context(), "orders"); !errors.Is(err, routecache.ErrNotFound) {
 			t.Fatalf("Find gave %v", err)
@@ -132,7 +132,7 @@ func TestFindCreatesNothingAndDoesNotBlockASend(t *testing.T) {
 }
 
 func TestCreatedTopicSpreadsFromOneMessage(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 3}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 3}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{})
 		if origin := get(t, s, "orders").Origin; origin != routecache.FromTemplate {
 			t.Fatalf("the route is from %s", origin)
@@ -153,7 +153,7 @@ func TestCreatedTopicSpreadsFromOneMessage(t *testing.T) {
 }
 
 func TestSidecarWithoutAutoCreateIgnoresAnothersTemplateRoute(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		get(t, w.Sidecar(simtest.Options{}), "orders")
 		strict := w.Sidecar(simtest.Options{NoAutoCreate: true})
 		wantRefusal(t, strict.Send("orders", producerpool.Message{}), producerpool.CodeTopicNotFound)
@@ -161,7 +161,7 @@ func TestSidecarWithoutAutoCreateIgnoresAnothersTemplateRoute(t *testing.T) {
 }
 
 func TestDeletedTopicIsDroppedByTheFleet(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		options := simtest.Options{NoAutoCreate: true}
 		a, b := w.Sidecar(options), w.Sidecar(options)
@@ -182,7 +182,7 @@ func TestDeletedTopicIsDroppedByTheFleet(t *testing.T) {
 }
 
 func TestOldRouteOfADeletedTopicDoesNotBlockItsCreation(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		old := w.Sidecar(simtest.Options{})
 		old.Store("orders", "")
@@ -196,7 +196,7 @@ func TestOldRouteOfADeletedTopicDoesNotBlockItsCreation(t *testing.T) {
 }
 
 func TestIdleTopicsAreDroppedWithTheirProducers(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{NoRedis: true})
 		s.Store("idle", "")
 		for range 12 {
@@ -213,7 +213,7 @@ func TestIdleTopicsAreDroppedWithTheirProducers(t *testing.T) {
 }
 
 func TestAutoCreatedTopicsAreEvictedForExistingOnes(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{MaxTopics: 3})
 		for i := range 4 {
 			w.CreateTopic(fmt.Sprint("real", i), 1)
@@ -245,22 +245,22 @@ func TestFloodOfUnknownNamesCostsTheNameServersLittle(t *testing.T) {
 		{"without it", false, producerpool.CodeTooManyTopics},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+			simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 				w.CreateTopic("orders", 1)
 				nameServer, s := w.NameServers()[0], w.Sidecar(simtest.Options{NoRedis: true, NoAutoCreate: true})
 				if !c.listServed {
-					nameServer.Intercept(wire.RequestTopicList, embedded.Always(embedded.Reply(wire.ReplySystemError, "disable")))
+					nameServer.Intercept(wire.RequestTopicList, testcluster.Always(testcluster.Reply(wire.ReplySystemError, "disable")))
 				}
 				for i := range 2000 {
 					wantRefusal(t, s.Send(fmt.Sprint("early", i), producerpool.Message{}), producerpool.CodeTopicNotFound)
 				}
-				before := nameServer.Requests(embedded.AnyCode)
+				before := nameServer.Requests(testcluster.AnyCode)
 				concurrently(3000, func(i int) {
 					if got := s.Send(fmt.Sprint("late", i), producerpool.Message{}); got.Err.Code != c.want {
 						t.Errorf("got %v, want %s", got.Err, c.want)
 					}
 				})
-				if queries := nameServer.Requests(embedded.AnyCode) - before; queries != 1 {
+				if queries := nameServer.Requests(testcluster.AnyCode) - before; queries != 1 {
 					t.Fatalf("3000 names cost %d queries, want 1", queries)
 				}
 				if w.Pass(time.Millisecond); !c.listServed {

@@ -10,15 +10,15 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
 func TestNameServersNeverTakeAGoodRouteAway(t *testing.T) {
-	simtest.Run(t, embedded.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
 		first, second := w.NameServers()[0], w.NameServers()[1]
 		first.Lag() // Only the second lists the topic.
 		w.CreateTopic("orders", 2)
@@ -29,7 +29,7 @@ func TestNameServersNeverTakeAGoodRouteAway(t *testing.T) {
 			func() { first.Remember("broker-a") },
 			func() { first.Freeze(); second.Stop() },
 			func() {
-				first.Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(`{"brokerDatas":[{"brok`)))
+				first.Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(`{"brokerDatas":[{"brok`)))
 				first.Thaw()
 			},
 		} {
@@ -58,7 +58,7 @@ func TestVanishedBrokerKeepsItsKeysForKeyHold(t *testing.T) {
 		{time.Minute, "a0 a1 b0 b1", "a0 a1"},
 		{routecache.HoldForever, "a0 a1 b0 b1", "a0 a1 b0 b1"},
 	} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			w.CreateTopic("orders", 2)
 			s := fleet(t, w, 1, simtest.Options{KeyHold: &c.hold, Refresh: 5 * time.Minute})[0]
 			w.Broker("broker-b").Stop()
@@ -79,14 +79,14 @@ func TestVanishedBrokerKeepsItsKeysForKeyHold(t *testing.T) {
 }
 
 func TestDrainedOrEmptiedBrokerIsNotHeld(t *testing.T) {
-	for name, drain := range map[string]func(*embedded.Broker){
-		"read-only": func(b *embedded.Broker) {
-			b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 2, WriteQueues: 2, Perm: wire.PermRead})
+	for name, drain := range map[string]func(*testcluster.Broker){
+		"read-only": func(b *testcluster.Broker) {
+			b.SetTopic("orders", testcluster.TopicConfig{ReadQueues: 2, WriteQueues: 2, Perm: wire.PermRead})
 		},
-		"deleted": func(b *embedded.Broker) { b.DeleteTopic("orders") },
+		"deleted": func(b *testcluster.Broker) { b.DeleteTopic("orders") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+			simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 				w.CreateTopic("orders", 2)
 				s := fleet(t, w, 1, simtest.Options{})[0]
 				drain(w.Broker("broker-b"))
@@ -106,8 +106,8 @@ func TestDrainedOrEmptiedBrokerIsNotHeld(t *testing.T) {
 }
 
 func TestRouteWithoutAWriteQueueIsLookedUpAgain(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
-		w.Broker("broker-a").SetTopic("orders", embedded.TopicConfig{ReadQueues: 2, WriteQueues: 2, Perm: wire.PermRead})
+	simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+		w.Broker("broker-a").SetTopic("orders", testcluster.TopicConfig{ReadQueues: 2, WriteQueues: 2, Perm: wire.PermRead})
 		s := w.Sidecar(simtest.Options{})
 		for range 50 {
 			wantRefusal(t, s.Send("orders", producerpool.Message{}), producerpool.CodePartitionUnavailable, "write permission")
@@ -122,7 +122,7 @@ func TestRouteWithoutAWriteQueueIsLookedUpAgain(t *testing.T) {
 }
 
 func TestMasterOnANewAddressIsFoundDespiteTheRouteInRedis(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		w.CreateTopic("quiet", 2)
 		s := fleet(t, w, 2, simtest.Options{})
@@ -144,7 +144,7 @@ func TestMasterOnANewAddressIsFoundDespiteTheRouteInRedis(t *testing.T) {
 }
 
 func TestUnusableBrokerAddresses(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		b := w.Broker("broker-a")
 		b.Advertise("127.0.0.1:9")
@@ -166,7 +166,7 @@ func TestUnusableBrokerAddresses(t *testing.T) {
 }
 
 func TestMalformedAddressCostsOnlyItsOwnBroker(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 2)
 		w.Broker("broker-b").Advertise("127.0.0.1 #note:10911")
 		s := w.Sidecar(simtest.Options{})
@@ -179,7 +179,7 @@ func TestMalformedAddressCostsOnlyItsOwnBroker(t *testing.T) {
 }
 
 func TestNameServerNameIsResolvedAfresh(t *testing.T) {
-	simtest.Run(t, embedded.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		var resolved atomic.Int32
 		s := w.Sidecar(simtest.Options{NoAutoCreate: true, Client: func(c *rocketmq.Config) {
@@ -212,14 +212,14 @@ func TestNameServerNameIsResolvedAfresh(t *testing.T) {
 }
 
 func TestRouteInEitherOrderPlacesKeysAlike(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 3)
-		serve := func(first, second *embedded.Broker) {
+		serve := func(first, second *testcluster.Broker) {
 			const group = `{"brokerName":%q,"brokerAddrs":{"0":%q}}`
 			const queues = `{"brokerName":%q,"perm":6,"readQueueNums":3,"writeQueueNums":3}`
 			body := fmt.Sprintf(`{"brokerDatas":[`+group+`,`+group+`],"queueDatas":[`+queues+`,`+queues+`]}`,
 				first.Name(), first.Address(), second.Name(), second.Address(), first.Name(), second.Name())
-			w.NameServers()[0].Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(body)))
+			w.NameServers()[0].Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(body)))
 		}
 		serve(w.Broker("broker-b"), w.Broker("broker-a"))
 		fetcher := fleet(t, w, 1, simtest.Options{})[0]

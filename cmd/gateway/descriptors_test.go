@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 func serveWith256Descriptors(t *testing.T, args ...string) *process {
 	t.Helper()
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	cluster.CreateTopic("orders", 4)
 	gateway := startProgram(t, append([]string{"serve", "--nameserver", cluster.NameServerAddresses()[0]}, args...), func(program *exec.Cmd, _ *process) {
 		program.Path, program.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n 256 && exec "$@"`, "sh"}, program.Args...)

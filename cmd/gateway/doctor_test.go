@@ -10,12 +10,12 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/testcert"
+	"mqgateway/internal/testkit/testcluster"
 )
 
-func doctorLine(cluster *embedded.Cluster, args ...string) []string {
+func doctorLine(cluster *testcluster.Cluster, args ...string) []string {
 	return append([]string{"doctor", "--nameserver", strings.Join(cluster.NameServerAddresses(), ",")}, args...)
 }
 
@@ -30,8 +30,8 @@ func fileWith(t *testing.T, text string) string {
 
 func TestDoctorPassesAndLeavesNothingBehind(t *testing.T) {
 	for _, version := range []int{wire.Version533, wire.Version497} {
-		stored := make(chan embedded.Stored, 100)
-		cluster := embedded.ForTest(t, embedded.Config{Version: version, NameServers: 2, OnStore: func(s embedded.Stored) { stored <- s }})
+		stored := make(chan testcluster.Stored, 100)
+		cluster := testcluster.ForTest(t, testcluster.Config{Version: version, NameServers: 2, OnStore: func(s testcluster.Stored) { stored <- s }})
 		cluster.CreateTopic("orders", 4)
 		redis := miniredis.RunT(t)
 		printed := expectExit(t, 0, doctorLine(cluster, "orders", "--redis", "redis://"+redis.Addr()),
@@ -54,13 +54,13 @@ func TestDoctorPassesAndLeavesNothingBehind(t *testing.T) {
 }
 
 func TestDoctorNamesEachFaultAndItsFix(t *testing.T) {
-	type cluster = *embedded.Cluster
+	type cluster = *testcluster.Cluster
 	refuse := func(code int, remark string) func(cluster) {
 		return func(c cluster) {
-			c.Broker("broker-b").Intercept(wire.RequestSend, embedded.Always(embedded.Reply(code, remark)))
+			c.Broker("broker-b").Intercept(wire.RequestSend, testcluster.Always(testcluster.Reply(code, remark)))
 		}
 	}
-	shape := func(config embedded.TopicConfig) func(cluster) {
+	shape := func(config testcluster.TopicConfig) func(cluster) {
 		return func(c cluster) { c.Broker("broker-b").SetTopic("orders", config) }
 	}
 	for _, tc := range []struct {
@@ -77,12 +77,12 @@ func TestDoctorNamesEachFaultAndItsFix(t *testing.T) {
 		{"a broker is read-only", refuse(16, "the broker[b] sending message is forbidden"), "broker broker-b", "brokerPermission"},
 		{"a disk is full", func(c cluster) { c.Broker("broker-b").FillDisk(true) }, "broker broker-b", "free space"},
 		{"a broker wants keys", refuse(1, "AclException: No accessKey is configured\x1b[2J\n"), "credentials at broker-b", "--access-key-file"},
-		{"write queues are hidden", shape(embedded.TopicConfig{ReadQueues: 2, WriteQueues: 4, Perm: 6}), "queues of orders", "readQueueNums"},
-		{"a topic is write-only", shape(embedded.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: 2}), "queues of orders", "perm"},
+		{"write queues are hidden", shape(testcluster.TopicConfig{ReadQueues: 2, WriteQueues: 4, Perm: 6}), "queues of orders", "readQueueNums"},
+		{"a topic is write-only", shape(testcluster.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: 2}), "queues of orders", "perm"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
-			c := embedded.ForTest(t, embedded.Config{NameServers: 2})
+			c := testcluster.ForTest(t, testcluster.Config{NameServers: 2})
 			c.CreateTopic("orders", 4)
 			tc.fault(c)
 			printed := expectExit(t, 1, doctorLine(c, "orders"), "FAIL  "+tc.line, tc.hint, "1 check failed")
@@ -103,16 +103,16 @@ func TestDoctorWarnsOfABrokersSettings(t *testing.T) {
 		"timerStopDequeue=true":              {"timerStopDequeue": "true"},
 		"mappedFileSizeCommitLog well above": {"mappedFileSizeCommitLog": "1048576", "maxMessageSize": "4194304"},
 	} {
-		expectExit(t, 0, doctorLine(embedded.ForTest(t, embedded.Config{Settings: settings})), "warn  settings of broker-a", want)
+		expectExit(t, 0, doctorLine(testcluster.ForTest(t, testcluster.Config{Settings: settings})), "warn  settings of broker-a", want)
 	}
-	cluster := embedded.ForTest(t, embedded.Config{Settings: map[string]string{wire.SettingDelayLevels: "1s 120s"}})
+	cluster := testcluster.ForTest(t, testcluster.Config{Settings: map[string]string{wire.SettingDelayLevels: "1s 120s"}})
 	if printed := expectExit(t, 0, doctorLine(cluster, "--delay-levels", "1s 2m")); strings.Contains(printed, "warn") {
 		t.Errorf("equal levels get a warning:\n%s", printed)
 	}
 }
 
 func TestDoctorAndTailThroughAProxy(t *testing.T) {
-	cluster := embedded.ForTest(t, embedded.Config{Proxy: true, NoAutoCreate: true})
+	cluster := testcluster.ForTest(t, testcluster.Config{Proxy: true, NoAutoCreate: true})
 	cluster.CreateTopic("orders", 1)
 	proxy := "--nameserver=" + cluster.Proxy().Address()
 	expectExit(t, 0, []string{"doctor", proxy}, "is a Proxy", "skip  brokers and credentials")
@@ -123,7 +123,7 @@ func TestDoctorAndTailThroughAProxy(t *testing.T) {
 }
 
 func TestDoctorAcceptsTheFixForAnAddress(t *testing.T) {
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	closed, broker := cluster.Broker("broker-b"), cluster.Broker("broker-a")
 	closed.Stop()
 	broker.Advertise(closed.Address())
@@ -132,7 +132,7 @@ func TestDoctorAcceptsTheFixForAnAddress(t *testing.T) {
 }
 
 func TestDoctorOnRedis(t *testing.T) {
-	cluster, redis := embedded.ForTest(t, embedded.Config{}), miniredis.RunT(t)
+	cluster, redis := testcluster.ForTest(t, testcluster.Config{}), miniredis.RunT(t)
 	redis.RequireAuth("right")
 	line := doctorLine(cluster, "--redis", "redis://:hunter2@"+redis.Addr())
 	printed := expectExit(t, 1, line, "FAIL  redis", "--redis-password-file")
@@ -143,7 +143,7 @@ func TestDoctorOnRedis(t *testing.T) {
 }
 
 func TestWrongBrokerAccessSettings(t *testing.T) {
-	cluster, key := embedded.ForTest(t, embedded.Config{}), fileWith(t, "key")
+	cluster, key := testcluster.ForTest(t, testcluster.Config{}), fileWith(t, "key")
 	for want, args := range map[string][]string{
 		"add --secret-key-file or GATEWAY_SECRET_KEY": {"--access-key-file", key},
 		"add --access-key-file or GATEWAY_ACCESS_KEY": {"--secret-key-file", key},
@@ -181,14 +181,14 @@ func TestBrokerTLSIsVerifiedAndItsFaultsAreNamed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	enforcing := embedded.ForTest(t, embedded.Config{Network: tlsNetwork{certificate}})
+	enforcing := testcluster.ForTest(t, testcluster.Config{Network: tlsNetwork{certificate}})
 	expectExit(t, 0, doctorLine(enforcing, "--broker-ca-file", files.CA), "ok    broker broker-a")
 	expectExit(t, 0, doctorLine(enforcing, "--broker-tls-insecure"), "warn  settings", "ok    broker broker-a")
 	expectExit(t, 1, doctorLine(enforcing, "--broker-tls"), "unknown authority", "--broker-ca-file")
 	expectExit(t, 1, doctorLine(enforcing), "set --broker-tls")
-	expectExit(t, 1, doctorLine(embedded.ForTest(t, embedded.Config{}), "--broker-tls"), "turn --broker-tls off")
+	expectExit(t, 1, doctorLine(testcluster.ForTest(t, testcluster.Config{}), "--broker-tls"), "turn --broker-tls off")
 
-	unnamed := embedded.ForTest(t, embedded.Config{Network: tlsNetwork{certificate}, NameServerAddress: "127.0.0.2:0"})
+	unnamed := testcluster.ForTest(t, testcluster.Config{Network: tlsNetwork{certificate}, NameServerAddress: "127.0.0.2:0"})
 	expectExit(t, 1, doctorLine(unnamed, "--broker-ca-file", files.CA), "a certificate that names 127.0.0.2")
 }
 
@@ -198,8 +198,8 @@ func TestDenialIsOneAttemptAndEchoesNoKey(t *testing.T) {
 	broker := cluster.Broker("broker-a")
 	expect(t, gateway.publish("orders", "partition=0"), "200 OK")
 	sends, lookups := broker.Requests(wire.RequestSend), cluster.NameServers()[0].Requests(wire.RequestRoute)
-	broker.Intercept(wire.RequestSend, func(r *embedded.Request) embedded.Action {
-		return embedded.Reply(1, "AclException: Check signature failed for <"+r.Fields.Get("AccessKey")+"> <first-secret> <"+r.Fields.Get("Signature")+">")
+	broker.Intercept(wire.RequestSend, func(r *testcluster.Request) testcluster.Action {
+		return testcluster.Reply(1, "AclException: Check signature failed for <"+r.Fields.Get("AccessKey")+"> <first-secret> <"+r.Fields.Get("Signature")+">")
 	})
 	expect(t, gateway.publish("orders", "partition=0"), "502", "broker_denied", "--secret-key-file")
 	if again := gateway.publish("orders", "partition=0"); strings.Count(again, "***") != 3 {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestFindMatchesExactlyOnEveryBroker(t *testing.T) {
@@ -32,7 +32,7 @@ func TestFindMatchesExactlyOnEveryBroker(t *testing.T) {
 		expect(t, none.stderr.String(), `no message in "orders" has`)
 	}
 
-	cluster.Broker("broker-b").Intercept(wire.RequestQueryMessage, embedded.Always(embedded.Reply(wire.ReplySystemBusy, "busy")))
+	cluster.Broker("broker-b").Intercept(wire.RequestQueryMessage, testcluster.Always(testcluster.Reply(wire.ReplySystemBusy, "busy")))
 	unsure, partial := find("--id", at.ID), find("--lookup-key=order-7")
 	expectTexts(t, unsure.messages(exitFailure))
 	expect(t, unsure.stderr.String(), "cannot tell whether", "broker-b")

@@ -12,8 +12,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // A recording is all that a sidecar left in Redis.
@@ -77,7 +77,7 @@ func record(t *testing.T) recording {
 	cluster.DeleteTopic("deleted")
 	expect(t, steer("deleted", "refresh"), "topic_not_found")
 
-	cluster.Broker("broker-a").Intercept(wire.RequestSend, embedded.Times(1, embedded.HangUp()))
+	cluster.Broker("broker-a").Intercept(wire.RequestSend, testcluster.Times(1, testcluster.HangUp()))
 	expect(t, gateway.publish("orders", "partition=0&idempotency_key=unknown"), "outcome_unknown")
 	cluster.CreateTopic("grown", 2)
 	expect(t, steer("grown", "refresh"), "200 OK")
@@ -156,7 +156,7 @@ func TestRedisEntriesOfFormat1StillOpen(t *testing.T) {
 		must(t, json.Unmarshal([]byte(recorded.Hashes["gateway:v1:east:topic:"+topic]["entry"]), &e))
 		return e
 	}
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	cluster.CreateTopic("orders", 4)
 	cluster.NameServers()[0].Stop()
 	args := []string{"--redis=redis://" + recorded.restore(t).Addr(), "--cluster-id=east", "--key-hold=forever", "--nameserver", cluster.NameServerAddresses()[0]}

@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // asProgram makes the test binary act as the gateway, for the tests that send real signals.
@@ -113,9 +113,9 @@ func (p *process) attach() {
 }
 
 // serve starts a gateway on a cluster that has the topic orders.
-func serve(t *testing.T, args ...string) (*process, *embedded.Cluster) {
+func serve(t *testing.T, args ...string) (*process, *testcluster.Cluster) {
 	t.Helper()
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	cluster.CreateTopic("orders", 4)
 	return start(t, "serve", append(args, "--nameserver", cluster.NameServerAddresses()[0])...), cluster
 }

@@ -12,12 +12,12 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestStartsBeforeItsNameServerAndWithoutRedis(t *testing.T) {
 	t.Parallel()
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	nameServer := cluster.NameServers()[0]
 	nameServer.Stop()
 	redis := miniredis.RunT(t)

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/testcert"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 const otlp = "OTEL_EXPORTER_OTLP_"
@@ -54,7 +54,7 @@ func publishOnce(t *testing.T) string {
 }
 
 func TestBadOTELValuesAreWarningsAndSpansStillArrive(t *testing.T) {
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	files, err := testcert.Write(t.TempDir())
 	if err != nil {
 		t.Fatal(err)

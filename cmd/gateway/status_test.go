@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestStatusShowsABacklogAndItsServers(t *testing.T) {
@@ -26,7 +26,7 @@ func TestStatusShowsABacklogAndItsServers(t *testing.T) {
 
 func TestStatusSaysWhyTheGatewayIsNotReady(t *testing.T) {
 	t.Parallel()
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	address := cluster.NameServerAddresses()[0]
 	cluster.NameServers()[0].Stop()
 	gateway := start(t, "serve", "--nameserver", address)

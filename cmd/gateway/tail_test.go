@@ -14,8 +14,8 @@ import (
 	"sync"
 	"testing"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // A place is what a reply and a printed message must agree on.
@@ -48,7 +48,7 @@ func (p *process) store(topic, query, payload string) (at place) {
 	return at
 }
 
-func against(cluster *embedded.Cluster, args ...string) []string {
+func against(cluster *testcluster.Cluster, args ...string) []string {
 	return append(args, "--nameserver", strings.Join(cluster.NameServerAddresses(), ","))
 }
 
@@ -158,8 +158,8 @@ func TestTailReadsQueuesThatTakeNoWrites(t *testing.T) {
 	for _, partition := range []string{"0", "4", "7"} {
 		gateway.store("orders", "partition="+partition, partition)
 	}
-	cluster.Broker("broker-a").SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermRead})
-	cluster.Broker("broker-b").SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: 2, Perm: wire.PermRead | wire.PermWrite})
+	cluster.Broker("broker-a").SetTopic("orders", testcluster.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermRead})
+	cluster.Broker("broker-b").SetTopic("orders", testcluster.TopicConfig{ReadQueues: 4, WriteQueues: 2, Perm: wire.PermRead | wire.PermWrite})
 	m := startReading(t, against(cluster, "tail", "orders", "--json")).messages(exitOK)
 	if len(m) != 3 || m[0].Partition != nil || !reflect.DeepEqual(m[1].Partition, new(0)) || m[2].Partition != nil {
 		t.Errorf("printed %+v", m)
@@ -168,19 +168,19 @@ func TestTailReadsQueuesThatTakeNoWrites(t *testing.T) {
 
 func TestTailPrintsTheRestAndFailsWhenABrokerCannotBeRead(t *testing.T) {
 	t.Parallel()
-	for cause, damage := range map[string]func(*embedded.Broker){
-		"cannot reach": (*embedded.Broker).Crash,
-		"right to pull": func(b *embedded.Broker) {
-			b.Intercept(wire.RequestPull, embedded.Always(embedded.Reply(wire.ReplyNoPermission, "no\x1b")))
+	for cause, damage := range map[string]func(*testcluster.Broker){
+		"cannot reach": (*testcluster.Broker).Crash,
+		"right to pull": func(b *testcluster.Broker) {
+			b.Intercept(wire.RequestPull, testcluster.Always(testcluster.Reply(wire.ReplyNoPermission, "no\x1b")))
 		},
-		"gave nothing": func(b *embedded.Broker) {
-			b.Intercept(wire.RequestPull, embedded.Always(embedded.Reply(wire.ReplyPullNotFound, "")))
+		"gave nothing": func(b *testcluster.Broker) {
+			b.Intercept(wire.RequestPull, testcluster.Always(testcluster.Reply(wire.ReplyPullNotFound, "")))
 		},
-		"perm": func(b *embedded.Broker) {
-			b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermWrite})
+		"perm": func(b *testcluster.Broker) {
+			b.SetTopic("orders", testcluster.TopicConfig{ReadQueues: 4, WriteQueues: 4, Perm: wire.PermWrite})
 		},
-		"readQueueNums": func(b *embedded.Broker) {
-			b.SetTopic("orders", embedded.TopicConfig{ReadQueues: 1, WriteQueues: 4, Perm: wire.PermRead | wire.PermWrite})
+		"readQueueNums": func(b *testcluster.Broker) {
+			b.SetTopic("orders", testcluster.TopicConfig{ReadQueues: 1, WriteQueues: 4, Perm: wire.PermRead | wire.PermWrite})
 		},
 	} {
 		gateway, cluster := serve(t)
@@ -208,9 +208,9 @@ func TestTailReportsWhatItCannotDecode(t *testing.T) {
 		gateway, cluster := serve(t)
 		gateway.store("orders", "partition=0", "replaced")
 		gateway.store("orders", "partition=0", "sound")
-		cluster.Broker("broker-a").Intercept(wire.RequestPull, func(r *embedded.Request) embedded.Action {
+		cluster.Broker("broker-a").Intercept(wire.RequestPull, func(r *testcluster.Request) testcluster.Action {
 			if r.Fields.Get("queueOffset") != "0" {
-				return embedded.Pass()
+				return testcluster.Pass()
 			}
 			return pullReply(t, r, stored)
 		})
@@ -222,24 +222,24 @@ func TestTailReportsWhatItCannotDecode(t *testing.T) {
 	}
 }
 
-func pullReply(t *testing.T, r *embedded.Request, records []byte) embedded.Action {
+func pullReply(t *testing.T, r *testcluster.Request, records []byte) testcluster.Action {
 	frame, err := wire.AppendFrame(nil, &wire.Frame{
 		Opaque: r.Opaque, Flag: wire.FlagReply, Fields: wire.Fields{{Name: "nextBeginOffset", Value: "1"}}, Body: records,
 	})
 	if err != nil {
 		t.Error(err)
 	}
-	return embedded.ReplyRaw(string(frame))
+	return testcluster.ReplyRaw(string(frame))
 }
 
 func TestTailSaysWhatExpiredUnderIt(t *testing.T) {
 	t.Parallel()
-	cluster := embedded.ForTest(t, embedded.Config{MaxBytes: 64 << 10})
+	cluster := testcluster.ForTest(t, testcluster.Config{MaxBytes: 64 << 10})
 	cluster.CreateTopic("orders", 1)
 	gateway, release := start(t, "serve", against(cluster)...), make(chan struct{})
 	gateway.store("orders", "partition=0", strings.Repeat("x", 40<<10))
 	a := cluster.Broker("broker-a")
-	a.Intercept(wire.RequestPull, embedded.Always(embedded.Pass().When(release)))
+	a.Intercept(wire.RequestPull, testcluster.Always(testcluster.Pass().When(release)))
 	reader := startReading(t, against(cluster, "tail", "orders"))
 	await(t, "1", func() string { return fmt.Sprint(a.Requests(wire.RequestPull)) })
 	gateway.store("orders", "partition=0", strings.Repeat("y", 40<<10))
@@ -249,7 +249,7 @@ func TestTailSaysWhatExpiredUnderIt(t *testing.T) {
 
 func TestReadersShareTheSidecarsSettingsFile(t *testing.T) {
 	t.Parallel()
-	cluster := embedded.ForTest(t, embedded.Config{Brokers: 1})
+	cluster := testcluster.ForTest(t, testcluster.Config{Brokers: 1})
 	cluster.CreateTopic("shop%orders", 1)
 	broker := cluster.Broker("broker-a")
 	broker.Advertise("broker.invalid:10911")
@@ -267,7 +267,7 @@ func TestReadersShareTheSidecarsSettingsFile(t *testing.T) {
 
 func TestReadersRefuseBadInput(t *testing.T) {
 	t.Parallel()
-	cluster := embedded.ForTest(t, embedded.Config{})
+	cluster := testcluster.ForTest(t, testcluster.Config{})
 	expectExit(t, exitOK, []string{"tail", "--help"}, "--from-start", "--broker-address")
 	expectExit(t, exitUsage, []string{"tail", "orders"}, "no NameServer is set")
 	expectExit(t, exitUsage, against(cluster, "tail"), "topic")

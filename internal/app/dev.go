@@ -32,14 +32,18 @@ func Dev(ctx context.Context, options Options, stdout io.Writer, quiet bool) err
 	if !quiet {
 		clusterConfig.OnStore = printer.printStored
 	}
-	cluster, err := embedded.Start(clusterConfig)
+	cluster, err := embedded.New(clusterConfig)
 	if err != nil {
 		return fmt.Errorf("starting the embedded cluster: %w", err)
 	}
 	defer cluster.Close()
+	nameServer, err := cluster.Listen()
+	if err != nil {
+		return err
+	}
 
 	settings := *options.Settings
-	settings.NameServers = cluster.NameServerAddresses()
+	settings.NameServers = []string{nameServer}
 	options.Settings = &settings
 	g := &gateway{Options: options, allAdmins: true}
 	defer g.close()

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"mqgateway/handlers"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/config"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -39,7 +39,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 		"ops body":    {true, get + part, "", 30 * time.Second},
 		"ops idle":    {true, get + "\r\n", "404", 2 * time.Minute},
 	} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			sidecar, logger := w.Sidecar(simtest.Options{NoRedis: true}), slog.New(slog.DiscardHandler)
 			handler, err := handlers.New(handlers.Config{Pool: sidecar.Pool, Routes: sidecar.Routes})
 			listener, listenErr := w.Network.Listen("127.0.0.1:80")
@@ -108,7 +108,7 @@ func serveInFakeTime(t *testing.T, w *simtest.World, protocols *http.Protocols) 
 
 func TestALongWaitForMemoryFailsNeitherItsUploadNorAnother(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			var protocols http.Protocols
 			protocols.SetHTTP1(!http2)
 			protocols.SetUnencryptedHTTP2(http2)

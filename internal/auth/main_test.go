@@ -18,8 +18,8 @@ import (
 
 	"mqgateway/handlers"
 	"mqgateway/internal/auth"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // Every token of these tests contains the word secret, which must not appear in any log or reply.
@@ -52,7 +52,7 @@ type gateway struct {
 
 func run(t *testing.T, tokens string, test func(*testing.T, *gateway)) {
 	t.Helper()
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		g, dir := &gateway{t: t, stored: func() int { return len(w.Messages("orders")) }}, t.TempDir()
 		g.files = auth.Config{
 			TokensFile:     write(t, filepath.Join(dir, "tokens.yaml"), tokens),

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func (r *rig) thaw() {
@@ -22,7 +22,7 @@ func TestResultsAreWrittenWhenRedisIsBack(t *testing.T) {
 		r.Redis.Freeze()
 		want(t, <-refused, "not_stored:broker_rejected")
 		want(t, send(r.one, msg("stored")), "stored")
-		r.endUnknown(embedded.StoreThenHangUp(), msg("unknown"))
+		r.endUnknown(testcluster.StoreThenHangUp(), msg("unknown"))
 		r.Pass(time.Minute)
 		r.thaw()
 
@@ -38,11 +38,11 @@ func TestALateResultDoesNotReplaceANewerOne(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.Redis.Freeze()
 		want(t, send(r.one, msg("twice"), msg("reused")), "stored stored")
-		r.endUnknown(embedded.HangUp(), msg("settled"))
+		r.endUnknown(testcluster.HangUp(), msg("settled"))
 		r.Redis.Thaw() // A new sidecar gets there before the first one's next probe.
 		other := r.Sidecar(simtest.Options{})
 		newer := want(t, send(other, msg("twice"), msg("settled")), "stored stored")
-		r.nextSend(embedded.StoreThenHangUp())
+		r.nextSend(testcluster.StoreThenHangUp())
 		want(t, other.Publish(within(time.Second, altered("reused"))), "unknown:outcome_unknown")
 		r.Pass(3 * time.Second)
 
@@ -56,10 +56,10 @@ func TestALateResultDoesNotReplaceANewerOne(t *testing.T) {
 func TestALateUnknownResultKeepsAnotherClaimFromFreeingTheKey(t *testing.T) {
 	// After 6 min, a look-up that goes by the other claim's start would miss the message.
 	for _, outage := range []time.Duration{0, 6 * time.Minute} {
-		for outcome, fault := range map[string]embedded.Action{"not_stored:broker_rejected": rejection(), "unknown:outcome_unknown": embedded.HangUp()} {
+		for outcome, fault := range map[string]testcluster.Action{"not_stored:broker_rejected": rejection(), "unknown:outcome_unknown": testcluster.HangUp()} {
 			run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 				r.Redis.Freeze()
-				r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
+				r.endUnknown(testcluster.StoreThenHangUp(), msg("x"))
 				r.Pass(outage)
 				r.Redis.Thaw()
 				r.nextSend(fault.After(2 * time.Second))
@@ -79,7 +79,7 @@ func TestEveryResultIsKeptForItsWholeWindow(t *testing.T) {
 		r.age(8 * time.Minute)
 		want(t, send(r.one, msg("again")), "stored")
 		r.Redis.Thaw()
-		r.nextSend(embedded.HangUp())
+		r.nextSend(testcluster.HangUp())
 		want(t, r.Sidecar(simtest.Options{}).Publish(within(time.Second, msg("late"))), "unknown:outcome_unknown")
 		r.Pass(3 * time.Second)
 		r.age(5 * time.Minute)

@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
 func TestCancelWaitsEndsTheWaitForAKeyAndForALookUp(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.HangUp(), msg("lost"))
+		r.endUnknown(testcluster.HangUp(), msg("lost"))
 		r.a.Freeze()
 		begin(r.one, within(20*time.Second, msg("busy")))
 		waiter, lookUp := begin(r.two, within(time.Minute, msg("busy"))), begin(r.two, within(time.Minute, msg("lost")))

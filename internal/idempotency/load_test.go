@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -81,7 +81,7 @@ func (c *stallingConn) Read(p []byte) (int, error) {
 }
 
 func TestASidecarThatWasNotScheduledKeepsRedis(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(topic, 1)
 		var stall atomic.Bool
 		s := w.Sidecar(simtest.Options{RedisDial: func(ctx context.Context, network, address string) (net.Conn, error) {

@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -30,12 +30,12 @@ type rig struct {
 	*simtest.World
 	t        *testing.T
 	one, two *simtest.Sidecar
-	a, b     *embedded.Broker
+	a, b     *testcluster.Broker
 }
 
 func run(t *testing.T, options simtest.Options, test func(*testing.T, *rig)) {
 	t.Helper()
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(topic, 1)
 		r := &rig{World: w, t: t, one: w.Sidecar(options), two: w.Sidecar(options), a: w.Brokers()[0], b: w.Brokers()[1]}
 		for _, s := range []*simtest.Sidecar{r.one, r.two} {
@@ -125,12 +125,12 @@ func (r *rig) wantStored(payloads string) {
 	}
 }
 
-func (r *rig) nextSend(action embedded.Action) {
-	r.a.Intercept(wire.RequestSend, embedded.Times(1, action))
+func (r *rig) nextSend(action testcluster.Action) {
+	r.a.Intercept(wire.RequestSend, testcluster.Times(1, action))
 }
 
 // endUnknown makes an attempt at the first sidecar that ends unknown.
-func (r *rig) endUnknown(action embedded.Action, m message) {
+func (r *rig) endUnknown(action testcluster.Action, m message) {
 	r.t.Helper()
 	r.nextSend(action)
 	want(r.t, r.one.Publish(within(time.Second, m)), "unknown:outcome_unknown")
@@ -144,4 +144,4 @@ func (r *rig) age(d time.Duration) {
 
 func redisKey(id string) string { return "gateway:v1:" + simtest.Fleet + ":idem:" + topic + ":" + id }
 
-func rejection() embedded.Action { return embedded.Reply(wire.ReplyMessageIllegal, "illegal") }
+func rejection() testcluster.Action { return testcluster.Reply(wire.ReplyMessageIllegal, "illegal") }

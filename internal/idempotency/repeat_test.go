@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -20,7 +20,7 @@ func TestARepeatGetsTheFirstResultUntilTheWindowEnds(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
 		delayed := onB(msg("later"))
 		delayed.Delay = time.Hour
-		r.nextSend(embedded.StoreThenReply(wire.ReplyFlushDiskTimeout, ""))
+		r.nextSend(testcluster.StoreThenReply(wire.ReplyFlushDiskTimeout, ""))
 		first := want(t, send(r.one, msg("x"), msg("y"), delayed), "stored stored stored")
 		r.age(9 * time.Minute)
 		for i, again := range want(t, send(r.two, msg("x"), msg("y"), delayed), "replayed replayed replayed") {
@@ -63,7 +63,7 @@ func TestNotStoredFreesTheKey(t *testing.T) {
 
 func TestConcurrentRepeatsStoreOneMessage(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.nextSend(embedded.Pass().After(time.Second))
+		r.nextSend(testcluster.Pass().After(time.Second))
 		first := begin(r.one, within(5*time.Second, msg("x")))
 		var repeats []<-chan []result
 		for i := range 19 {
@@ -94,7 +94,7 @@ func TestAWaiterSendsInOrderIfTheFirstFails(t *testing.T) {
 
 func TestAWaiterWhoseCallerLeavesStopsWaiting(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.nextSend(embedded.Pass().After(5 * time.Second))
+		r.nextSend(testcluster.Pass().After(5 * time.Second))
 		first := begin(r.one, within(time.Minute, msg("x")))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -124,7 +124,7 @@ func TestOverlappingBatchesDoNotDeadlock(t *testing.T) {
 		slices.Reverse(backward)
 		// While both ends are taken, each batch can claim what the other needs.
 		r.nextSend(rejection().After(time.Second))
-		r.b.Intercept(wire.RequestSend, embedded.Times(1, rejection().After(time.Second)))
+		r.b.Intercept(wire.RequestSend, testcluster.Times(1, rejection().After(time.Second)))
 		third := r.Sidecar(simtest.Options{})
 		ends := begin(third, within(time.Minute, forward[0], onB(backward[0])))
 		began := time.Now()
@@ -166,7 +166,7 @@ func TestQueuedRequestsRecordTheirFinalResults(t *testing.T) {
 		want(t, queued(r.one, msg("x")), "queued")
 		want(t, <-settled, "not_stored:broker_rejected")
 
-		r.nextSend(embedded.Pass().After(time.Second))
+		r.nextSend(testcluster.Pass().After(time.Second))
 		want(t, queued(r.two, msg("x")), "queued")
 		want(t, send(r.one, msg("x")), "replayed")
 		want(t, <-settled, "stored")
@@ -186,7 +186,7 @@ func TestOnlyFailuresThatThePoolMissedAreReported(t *testing.T) {
 	}}
 	run(t, options, func(t *testing.T, r *rig) {
 		want(t, send(r.one, msg("x")), "stored")
-		r.b.Intercept(wire.RequestSend, embedded.Always(rejection()))
+		r.b.Intercept(wire.RequestSend, testcluster.Always(rejection()))
 		send(r.one, msg("x"), altered("x"), msg("y"), onB(msg("z")))
 		want(t, r.one.Publish(within(0, msg("x"), msg("y"))), "replayed not_stored:deadline_exceeded")
 		want(t, reported, "not_stored:idempotency_mismatch not_stored:predecessor_failed not_stored:deadline_exceeded")

@@ -10,9 +10,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // pipelines counts round trips. The route cache sends no pipeline.
@@ -61,7 +61,7 @@ func TestWhileRedisIsDownEachSidecarRemembersItsOwn(t *testing.T) {
 		if took := time.Since(began); took > 250*time.Millisecond {
 			t.Errorf("the outage cost %v of fake time", took)
 		}
-		r.endUnknown(embedded.StoreThenHangUp(), msg("unknown"))
+		r.endUnknown(testcluster.StoreThenHangUp(), msg("unknown"))
 		r.Redis.Thaw()
 		r.Pass(3 * time.Second)
 		want(t, send(r.one, msg("during"), msg("unknown")), "replayed replayed")
@@ -72,7 +72,7 @@ func TestWhileRedisIsDownEachSidecarRemembersItsOwn(t *testing.T) {
 
 func TestAResultThatRedisMissedIsFoundAtTheBrokers(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.nextSend(embedded.Pass().After(time.Second))
+		r.nextSend(testcluster.Pass().After(time.Second))
 		first := begin(r.one, within(5*time.Second, msg("x")))
 		r.Redis.Freeze()
 		want(t, <-first, "stored")
@@ -86,7 +86,7 @@ func TestAResultThatRedisMissedIsFoundAtTheBrokers(t *testing.T) {
 
 func TestAFullMemoryForgetsTheOldestStoredKey(t *testing.T) {
 	run(t, simtest.Options{NoRedis: true, Idempotency: func(c *idempotency.Config) { c.MaxKeys = 2 }}, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.StoreThenHangUp(), msg("unknown"))
+		r.endUnknown(testcluster.StoreThenHangUp(), msg("unknown"))
 		want(t, send(r.one, msg("x"), msg("y"), msg("z")), "stored stored stored")
 		want(t, send(r.one, msg("unknown"), msg("x"), msg("y"), msg("z")), "replayed stored replayed replayed")
 		if !r.one.Logged("forgetting idempotency keys") {

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -24,7 +24,7 @@ func wantUnsure(t *testing.T, results []result, cause string) {
 func TestAfterUnknownAStoredMessageIsFound(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
 		want(t, send(r.one, plain("w")), "stored")
-		r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
+		r.endUnknown(testcluster.StoreThenHangUp(), msg("x"))
 		r.b.Freeze() // One broker's yes is enough.
 		if got := want(t, send(r.two, msg("x")), "replayed")[0]; got.Broker != "broker-a" || got.Partition != 0 || got.Offset != 1 {
 			t.Errorf("got %+v", got)
@@ -37,7 +37,7 @@ func TestAfterUnknownAStoredMessageIsFound(t *testing.T) {
 
 func TestAfterUnknownALostMessageIsResentInOrder(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.HangUp(), msg("x"))
+		r.endUnknown(testcluster.HangUp(), msg("x"))
 		want(t, send(r.two, msg("x"), msg("y")), "stored stored")
 		want(t, send(r.one, msg("x")), "replayed")
 		r.wantStored("x y")
@@ -46,7 +46,7 @@ func TestAfterUnknownALostMessageIsResentInOrder(t *testing.T) {
 
 func TestShortRetriesAddUpToAnAnswer(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.HangUp(), msg("x"))
+		r.endUnknown(testcluster.HangUp(), msg("x"))
 		wantUnsure(t, r.two.Publish(within(200*time.Millisecond, msg("x"))), "indexing")
 		r.Pass(2 * time.Second)
 		want(t, r.one.Publish(within(200*time.Millisecond, msg("x"))), "stored")
@@ -60,7 +60,7 @@ func TestAFrozenBrokerGetsNoSecondCopy(t *testing.T) {
 		wantUnsure(t, send(r.two, msg("x")), "broker-a")
 		want(t, send(r.two, msg("x"), msg("y"), onB(msg("z"))), unknown+" not_stored:predecessor_failed stored")
 		// Once awake, it answers the query before it gets to the send.
-		r.nextSend(embedded.Pass().After(1500 * time.Millisecond))
+		r.nextSend(testcluster.Pass().After(1500 * time.Millisecond))
 		retry := begin(r.two, within(10*time.Second, msg("x")))
 		r.Pass(3 * time.Second)
 		r.a.Thaw()
@@ -72,7 +72,7 @@ func TestAFrozenBrokerGetsNoSecondCopy(t *testing.T) {
 
 func TestAnAttemptStillOnTheWireIsNotOvertaken(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.Pass().After(15*time.Second), msg("x"))
+		r.endUnknown(testcluster.Pass().After(15*time.Second), msg("x"))
 		wantUnsure(t, send(r.one, msg("x")), "yet to answer")
 		want(t, send(r.one, msg("x")), "replayed")
 		r.wantStored("x")
@@ -80,7 +80,7 @@ func TestAnAttemptStillOnTheWireIsNotOvertaken(t *testing.T) {
 }
 
 func TestNothingIsSentUnlessEveryBrokerAnswers(t *testing.T) {
-	denied := embedded.Always(embedded.Reply(wire.ReplyNoPermission, "no right to pull"))
+	denied := testcluster.Always(testcluster.Reply(wire.ReplyNoPermission, "no right to pull"))
 	for cause, fault := range map[string]func(*rig){
 		"no right to pull": func(r *rig) { r.b.Intercept(wire.RequestQueryMessage, denied) },
 		"at broker-b":      func(r *rig) { r.b.Crash() },
@@ -90,7 +90,7 @@ func TestNothingIsSentUnlessEveryBrokerAnswers(t *testing.T) {
 		},
 	} {
 		run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-			r.endUnknown(embedded.HangUp(), msg("x"))
+			r.endUnknown(testcluster.HangUp(), msg("x"))
 			fault(r)
 			wantUnsure(t, send(r.two, msg("x")), cause)
 			r.wantStored("")
@@ -101,10 +101,10 @@ func TestNothingIsSentUnlessEveryBrokerAnswers(t *testing.T) {
 func TestResendGoesAheadOnlyIfTheBrokersCannotTell(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 		resender := r.Sidecar(simtest.Options{Topic: func(c *producerpool.TopicConfig) { c.OnUnknown = producerpool.OnUnknownResend }})
-		r.endUnknown(embedded.StoreThenHangUp(), msg("x"))
-		r.endUnknown(embedded.StoreThenHangUp(), msg("y"))
+		r.endUnknown(testcluster.StoreThenHangUp(), msg("x"))
+		r.endUnknown(testcluster.StoreThenHangUp(), msg("y"))
 		want(t, send(resender, msg("x")), "replayed")
-		r.a.Intercept(wire.RequestQueryMessage, embedded.Always(embedded.Silence()))
+		r.a.Intercept(wire.RequestQueryMessage, testcluster.Always(testcluster.Silence()))
 		want(t, send(resender, msg("y")), "stored")
 		r.wantStored("x y y")
 	})
@@ -112,7 +112,7 @@ func TestResendGoesAheadOnlyIfTheBrokersCannotTell(t *testing.T) {
 
 func TestAKeyOnceUnknownIsNeverFreedOrNotStored(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.HangUp(), msg("x"))
+		r.endUnknown(testcluster.HangUp(), msg("x"))
 		want(t, send(r.two, altered("x")), "unknown:idempotency_mismatch")
 		r.nextSend(rejection())
 		wantUnsure(t, send(r.two, msg("x")), "illegal")
@@ -133,8 +133,8 @@ func TestADelayedMessageIsAwaitedUntilItIsDue(t *testing.T) {
 	run(t, simtest.Options{Idempotency: shortWindow}, func(t *testing.T, r *rig) {
 		kept, lost := msg("kept"), msg("lost")
 		kept.Delay, lost.DelayLevel = time.Minute, 5 // Both outlast the window.
-		r.endUnknown(embedded.StoreThenHangUp(), kept)
-		r.endUnknown(embedded.HangUp(), lost)
+		r.endUnknown(testcluster.StoreThenHangUp(), kept)
+		r.endUnknown(testcluster.HangUp(), lost)
 		wantUnsure(t, send(r.two, lost), "delayed")
 		r.age(50 * time.Second)
 		wantUnsure(t, send(r.two, kept), "delayed")
@@ -149,14 +149,14 @@ func TestAnEarlierWindowsCopyIsNotTakenForThisOne(t *testing.T) {
 	eachStore(t, func(t *testing.T, r *rig) {
 		want(t, send(r.one, msg("x")), "stored")
 		r.age(10*time.Minute + time.Second)
-		r.endUnknown(embedded.HangUp(), msg("x"))
+		r.endUnknown(testcluster.HangUp(), msg("x"))
 		want(t, send(r.two, msg("x")), "stored")
 		r.wantStored("x x")
 	})
 }
 
 func TestTheClaimOfADeadSidecarExpiresAndCountsAsUnknown(t *testing.T) {
-	for outcome, action := range map[string]embedded.Action{"replayed": embedded.StoreThenSilence(), "stored": embedded.Silence()} {
+	for outcome, action := range map[string]testcluster.Action{"replayed": testcluster.StoreThenSilence(), "stored": testcluster.Silence()} {
 		run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 			r.nextSend(action)
 			dying := begin(r.one, within(3*time.Second, msg("x")))
@@ -173,7 +173,7 @@ func TestTheClaimOfADeadSidecarExpiresAndCountsAsUnknown(t *testing.T) {
 
 func TestADeadSidecarsClaimNamesItsBrokers(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.nextSend(embedded.StoreThenSilence())
+		r.nextSend(testcluster.StoreThenSilence())
 		cold := r.Sidecar(simtest.Options{})
 		dying := begin(cold, within(3*time.Second, msg("x")))
 		_ = cold.Redis.Close()
@@ -188,11 +188,11 @@ func TestADeadSidecarsClaimNamesItsBrokers(t *testing.T) {
 
 func TestLookUpsFromBeforeAnAttemptThatRedisMissedDoNotCount(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		r.endUnknown(embedded.HangUp(), msg("x"))
+		r.endUnknown(testcluster.HangUp(), msg("x"))
 		wantUnsure(t, r.one.Publish(within(200*time.Millisecond, msg("x"))), "indexing")
 		r.Redis.Freeze()
 		r.Pass(3 * time.Second)
-		r.endUnknown(embedded.HangUp(), msg("x"))
+		r.endUnknown(testcluster.HangUp(), msg("x"))
 		r.Redis.Thaw()
 		r.Pass(3 * time.Second)
 		wantUnsure(t, r.one.Publish(within(200*time.Millisecond, msg("x"))), "indexing")
@@ -209,7 +209,7 @@ func TestWithoutAFinderAnUnknownKeyIsSentAgainOnlyWithResend(t *testing.T) {
 			Topic:       func(c *producerpool.TopicConfig) { c.OnUnknown = onUnknown },
 		}
 		run(t, options, func(t *testing.T, r *rig) {
-			r.a.Intercept(wire.RequestSend, embedded.Always(embedded.HangUp()))
+			r.a.Intercept(wire.RequestSend, testcluster.Always(testcluster.HangUp()))
 			want(t, r.one.Publish(within(time.Second, msg("x"))), "unknown:outcome_unknown")
 			r.a.Intercept(wire.RequestSend, nil)
 			if got := want(t, send(r.two, msg("x")), expected)[0]; got.Err != nil && !strings.Contains(got.Err.Detail, "cannot look messages up") {

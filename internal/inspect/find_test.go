@@ -5,13 +5,13 @@ import (
 	"testing"
 
 	"mqgateway/internal/backend"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/inspect"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestTailWorksAndFindSaysWhyNotOnABrokerWithoutLookUps(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic("orders", 1)
 		s := w.Sidecar(simtest.Options{NoRedis: true})
 		id := s.Store("orders", "").ID

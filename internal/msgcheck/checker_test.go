@@ -13,11 +13,11 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/backend"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/msgcheck"
 	"mqgateway/internal/testkit/gatewaytest"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -25,9 +25,9 @@ const orders = "/v1/topics/orders"
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func setType(cluster *embedded.Cluster, topic, topicType string) {
+func setType(cluster *testcluster.Cluster, topic, topicType string) {
 	for _, broker := range cluster.Brokers() {
-		broker.SetTopic(topic, embedded.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6, Type: topicType})
+		broker.SetTopic(topic, testcluster.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: 6, Type: topicType})
 	}
 }
 
@@ -114,7 +114,7 @@ type rig struct {
 	log     strings.Builder
 }
 
-func run(t *testing.T, config embedded.Config, strict bool, test func(*testing.T, *rig)) {
+func run(t *testing.T, config testcluster.Config, strict bool, test func(*testing.T, *rig)) {
 	simtest.Run(t, config, func(t *testing.T, w *simtest.World) {
 		r := &rig{World: w, sidecar: w.Sidecar(simtest.Options{NoRedis: true})}
 		r.checker = msgcheck.New(msgcheck.Config{
@@ -132,7 +132,7 @@ func (r *rig) check(topic string, m producerpool.Message) error {
 }
 
 func TestOneWarningForEachTopicAndKind(t *testing.T) {
-	run(t, embedded.Config{}, false, func(t *testing.T, r *rig) {
+	run(t, testcluster.Config{}, false, func(t *testing.T, r *rig) {
 		setType(r.Cluster, "orders", "FIFO")
 		setType(r.Cluster, "refunds", "FIFO")
 		send := func(topic string, m producerpool.Message) {
@@ -163,7 +163,7 @@ func TestOneWarningForEachTopicAndKind(t *testing.T) {
 }
 
 func TestStrictFollowsATypeAndSurvivesAnOutage(t *testing.T) {
-	run(t, embedded.Config{}, true, func(t *testing.T, r *rig) {
+	run(t, testcluster.Config{}, true, func(t *testing.T, r *rig) {
 		passes := func() bool {
 			r.Pass(31 * time.Second)
 			_ = r.check("orders", producerpool.Message{}) // This one is judged by the old type.
@@ -182,10 +182,10 @@ func TestStrictFollowsATypeAndSurvivesAnOutage(t *testing.T) {
 			t.Error("the last known type does not serve")
 		}
 	})
-	run(t, embedded.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
+	run(t, testcluster.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
 		setType(r.Cluster, "orders", "FIFO")
 		r.sidecar.Store("orders", "k")
-		r.NameServers()[0].Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(
+		r.NameServers()[0].Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(
 			`{"queueDatas":[],"brokerDatas":[{"brokerName":"broker-a","brokerAddrs":{1:"slave:1"}}]}`)))
 		r.Pass(time.Minute)
 		if err := r.check("orders", producerpool.Message{}); err == nil || !strings.Contains(err.Error(), "has a master") {
@@ -195,15 +195,15 @@ func TestStrictFollowsATypeAndSurvivesAnOutage(t *testing.T) {
 }
 
 func TestStrictPassesWhereNoTypeCanBeRead(t *testing.T) {
-	run(t, embedded.Config{Version: wire.Version497}, true, func(t *testing.T, r *rig) {
+	run(t, testcluster.Config{Version: wire.Version497}, true, func(t *testing.T, r *rig) {
 		r.CreateTopic("orders", 1)
 		if err := r.check("orders", producerpool.Message{}); err != nil || r.log.Len() > 0 {
 			t.Errorf("4.9 gave %v, and the log %s", err, &r.log)
 		}
 	})
-	run(t, embedded.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
+	run(t, testcluster.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
 		setType(r.Cluster, "orders", "FIFO")
-		r.Brokers()[0].Intercept(wire.RequestTopicConfig, embedded.Always(embedded.Reply(wire.ReplyNoPermission, "")))
+		r.Brokers()[0].Intercept(wire.RequestTopicConfig, testcluster.Always(testcluster.Reply(wire.ReplyNoPermission, "")))
 		if err := r.check("orders", producerpool.Message{}); err != nil || !strings.Contains(r.log.String(), "the right Get on the topic") {
 			t.Errorf("a denial gave %v, and the log %s", err, &r.log)
 		}
@@ -211,7 +211,7 @@ func TestStrictPassesWhereNoTypeCanBeRead(t *testing.T) {
 }
 
 func TestAFrozenBrokerDelaysAtMostOneCheckOfALongDelay(t *testing.T) {
-	run(t, embedded.Config{Settings: map[string]string{wire.SettingMaxTimer: "1728000"}}, false, func(t *testing.T, r *rig) {
+	run(t, testcluster.Config{Settings: map[string]string{wire.SettingMaxTimer: "1728000"}}, false, func(t *testing.T, r *rig) {
 		r.CreateTopic("orders", 1)
 		var waited time.Duration
 		for i := range 10 {
@@ -232,7 +232,7 @@ func TestAFrozenBrokerDelaysAtMostOneCheckOfALongDelay(t *testing.T) {
 
 func TestTheDeadlineAndCloseEndTheWaitForABroker(t *testing.T) {
 	for name, m := range map[string]producerpool.Message{"type": {}, "delay": {Delay: 168 * time.Hour}} {
-		run(t, embedded.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
+		run(t, testcluster.Config{Brokers: 1}, true, func(t *testing.T, r *rig) {
 			r.CreateTopic("orders", 1)
 			r.Brokers()[0].Freeze()
 			m.Payload = []byte("x")

@@ -7,8 +7,8 @@ import (
 
 	"github.com/alicebob/miniredis/v2/server"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestAnIdleSidecarNoticesThatScriptsCannotWrite(t *testing.T) {
@@ -21,7 +21,7 @@ func TestAnIdleSidecarNoticesThatScriptsCannotWrite(t *testing.T) {
 		"LOADING Redis is loading the dataset in memory": "loading its data",
 		"ERR something new":                              "own log",
 	} {
-		simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 			s := w.Sidecar(simtest.Options{})
 			w.Pass(time.Second)
 			w.Redis.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -17,12 +17,12 @@ import (
 func TestDelayLevelsAreTheBrokersOrElseTheFlags(t *testing.T) {
 	const levels = "1s 2s 3s 5s 10s 30s 2d"
 	for _, hidden := range []bool{false, true} {
-		simtest.Run(t, embedded.Config{Brokers: 1, Version: wire.Version497, Settings: map[string]string{wire.SettingDelayLevels: levels}}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{Brokers: 1, Version: wire.Version497, Settings: map[string]string{wire.SettingDelayLevels: levels}}, func(t *testing.T, w *simtest.World) {
 			w.CreateTopic(testTopic, 1)
 			flag := wire.DelayLevels{time.Hour}
 			if hidden {
 				flag, _ = wire.ParseDelayLevels(levels)
-				w.Brokers()[0].Intercept(wire.RequestBrokerConfig, embedded.Always(embedded.Reply(wire.ReplySystemError, "AclException")))
+				w.Brokers()[0].Intercept(wire.RequestBrokerConfig, testcluster.Always(testcluster.Reply(wire.ReplySystemError, "AclException")))
 			}
 			s := w.Sidecar(simtest.Options{NoRedis: true, Client: func(c *rocketmq.Config) { c.DelayLevels = flag }})
 			began := time.Now()
@@ -47,9 +47,9 @@ func TestDelayLevelsAreTheBrokersOrElseTheFlags(t *testing.T) {
 }
 
 func TestSettingsAreAskedForAgainAfterWrongKeys(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1, Settings: map[string]string{wire.SettingDelayLevels: "1m"}}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1, Settings: map[string]string{wire.SettingDelayLevels: "1m"}}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(testTopic, 1)
-		w.Brokers()[0].Intercept(embedded.AnyCode, embedded.Times(2, embedded.Reply(wire.ReplyNoPermission, "check signature failed.")))
+		w.Brokers()[0].Intercept(testcluster.AnyCode, testcluster.Times(2, testcluster.Reply(wire.ReplyNoPermission, "check signature failed.")))
 		s := w.Sidecar(simtest.Options{NoRedis: true})
 		denied, accepted := s.Send(testTopic, producerpool.Message{DelayLevel: 1}), s.Send(testTopic, producerpool.Message{DelayLevel: 1})
 		if failureOf(denied.Err).Code != producerpool.CodeBrokerDenied || time.Until(accepted.DeliverAt) != time.Minute {
@@ -59,7 +59,7 @@ func TestSettingsAreAskedForAgainAfterWrongKeys(t *testing.T) {
 }
 
 func TestTheBrokerDecidesTheLongestTimer(t *testing.T) {
-	simtest.Run(t, embedded.Config{Settings: map[string]string{wire.SettingMaxTimer: "1728000"}}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Settings: map[string]string{wire.SettingMaxTimer: "1728000"}}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{NoRedis: true})
 		if r := s.Send(testTopic, producerpool.Message{Delay: 168 * time.Hour}); time.Until(r.DeliverAt) != 168*time.Hour {
 			t.Errorf("a week gave %+v", r)
@@ -71,13 +71,13 @@ func TestTheBrokerDecidesTheLongestTimer(t *testing.T) {
 }
 
 func TestAReadOnlyMasterIsNotTakenForAnActingMaster(t *testing.T) {
-	simtest.Run(t, embedded.Config{Settings: map[string]string{"enableSlaveActingMaster": "true"}}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Settings: map[string]string{"enableSlaveActingMaster": "true"}}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(testTopic, 1)
-		w.Broker("broker-a").SetTopic(testTopic, embedded.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: wire.PermRead})
+		w.Broker("broker-a").SetTopic(testTopic, testcluster.TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: wire.PermRead})
 		client := wireClient(t, w, rocketmq.Config{})
 		for _, standIn := range []bool{false, true} {
 			if standIn {
-				w.NameServers()[0].Intercept(wire.RequestClusterInfo, embedded.Always(embedded.ReplyBody(
+				w.NameServers()[0].Intercept(wire.RequestClusterInfo, testcluster.Always(testcluster.ReplyBody(
 					`{"brokerAddrTable":{"broker-a":`+brokerData("broker-a", `{1:"`+w.Broker("broker-a").Address()+`"}`)+`}}`)))
 			}
 			route, err := client.Lookup(t.Context(), routecache.Query{Topic: testTopic})
@@ -89,7 +89,7 @@ func TestAReadOnlyMasterIsNotTakenForAnActingMaster(t *testing.T) {
 }
 
 func TestAMalformedAddressCanBeMappedAndShared(t *testing.T) {
-	simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 		const advertised = "127.0.0.1 # ip:10911"
 		w.CreateTopic(testTopic, 1)
 		w.Brokers()[0].Advertise(advertised)
@@ -103,7 +103,7 @@ func TestAMalformedAddressCanBeMappedAndShared(t *testing.T) {
 }
 
 func TestOnlyNameServersWithoutACommonBrokerGetAWarning(t *testing.T) {
-	simtest.Run(t, embedded.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{NameServers: 2}, func(t *testing.T, w *simtest.World) {
 		warns := func() bool {
 			s := w.Sidecar(simtest.Options{NoRedis: true})
 			s.Store(testTopic, "")
@@ -120,7 +120,7 @@ func TestOnlyNameServersWithoutACommonBrokerGetAWarning(t *testing.T) {
 }
 
 func behindProxy(t *testing.T, test func(*testing.T, *simtest.World, *simtest.Sidecar)) {
-	simtest.Run(t, embedded.Config{Proxy: true}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{Proxy: true}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(testTopic, 1)
 		test(t, w, w.Sidecar(simtest.Options{NoRedis: true, Client: func(c *rocketmq.Config) { c.NameServers = []string{w.Proxy().Address()} }}))
 	})
@@ -131,11 +131,11 @@ func TestAProxysFailureToPassASendOnAnswersNoOtherSend(t *testing.T) {
 		if err := s.Client.Ping(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		w.Proxy().Intercept(wire.RequestSend, func(r *embedded.Request) embedded.Action {
+		w.Proxy().Intercept(wire.RequestSend, func(r *testcluster.Request) testcluster.Action {
 			if r.Opaque >= 0 {
 				t.Errorf("a send has the opaque %d", r.Opaque)
 			}
-			return embedded.Pass()
+			return testcluster.Pass()
 		})
 		w.Broker("broker-a").Crash()
 		for partition, want := range []producerpool.Outcome{producerpool.Unknown, producerpool.Stored} {
@@ -148,7 +148,7 @@ func TestAProxysFailureToPassASendOnAnswersNoOtherSend(t *testing.T) {
 
 func TestAProxysReleaseIsNotTakenForTheBrokers(t *testing.T) {
 	behindProxy(t, func(t *testing.T, w *simtest.World, s *simtest.Sidecar) {
-		w.Proxy().Intercept(wire.RequestMaxOffset, embedded.Always(embedded.Reply(wire.ReplySystemError, "no channel")))
+		w.Proxy().Intercept(wire.RequestMaxOffset, testcluster.Always(testcluster.Reply(wire.ReplySystemError, "no channel")))
 		if r := s.Send(testTopic, producerpool.Message{Delay: time.Minute}); r.Outcome != producerpool.NotStored || !strings.Contains(r.Err.Detail, "no channel") {
 			t.Errorf("got %+v, %v", r, r.Err)
 		}
@@ -158,12 +158,12 @@ func TestAProxysReleaseIsNotTakenForTheBrokers(t *testing.T) {
 func TestABrokerReturnsOnlyOnceTheProxyFindsIt(t *testing.T) {
 	behindProxy(t, func(t *testing.T, w *simtest.World, s *simtest.Sidecar) {
 		stale := true
-		w.Proxy().Intercept(wire.RequestRoute, func(r *embedded.Request) embedded.Action {
+		w.Proxy().Intercept(wire.RequestRoute, func(r *testcluster.Request) testcluster.Action {
 			if r.Fields.Get("topic") == "broker-a" && stale {
 				stale = false
-				return embedded.Reply(wire.ReplyTopicNotExist, "")
+				return testcluster.Reply(wire.ReplyTopicNotExist, "")
 			}
-			return embedded.Pass()
+			return testcluster.Pass()
 		})
 		for _, want := range []int{1, 2} {
 			route, err := s.Client.Lookup(t.Context(), routecache.Query{Topic: testTopic, Away: []string{"broker-a"}})
@@ -202,7 +202,7 @@ func TestRoutesBehindAProxy(t *testing.T) {
 }
 
 func TestABrokerIsNoNameServer(t *testing.T) {
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		s := w.Sidecar(simtest.Options{NoRedis: true, Client: func(c *rocketmq.Config) { c.NameServers = []string{w.Brokers()[0].Address()} }})
 		if err := s.Client.Ping(t.Context()); err == nil || !strings.Contains(err.Error(), "not a broker") {
 			t.Errorf("got %v", err)

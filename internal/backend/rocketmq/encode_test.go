@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -32,7 +32,7 @@ func TestPropertiesOnTheWireNeverPass32000Bytes(t *testing.T) {
 		"keyed timer":         {"", producerpool.Message{Key: "k", Delay: time.Hour}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+			simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 				w.CreateTopic(strings.TrimPrefix(c.namespace+"%"+testTopic, "%"), 1)
 				client := wireClient(t, w, rocketmq.Config{Namespace: c.namespace})
 				sized := func(n int) producerpool.Message { return withProperty(c.message, "big", strings.Repeat("v", n+1)) }
@@ -46,9 +46,9 @@ func TestPropertiesOnTheWireNeverPass32000Bytes(t *testing.T) {
 				}
 
 				seen := make(chan []wire.Entry, 1)
-				w.Broker("broker-a").Intercept(wire.RequestSend, func(r *embedded.Request) embedded.Action {
+				w.Broker("broker-a").Intercept(wire.RequestSend, func(r *testcluster.Request) testcluster.Action {
 					seen <- r.Entries()
-					return embedded.Pass()
+					return testcluster.Pass()
 				})
 				largest := []producerpool.Message{sized(over - 1), sized(over - 1)}[:c.copies]
 				if v := attempt(t, w, client, largest...); v.Outcome != producerpool.Stored {

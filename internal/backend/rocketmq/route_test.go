@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/routecache"
 )
 
@@ -40,10 +40,10 @@ func routeBody(more string, parts ...string) string {
 // the masters' addresses and then the partitions.
 func routeFrom(t *testing.T, bodies ...string) (spelt string, err error) {
 	t.Helper()
-	simtest.Run(t, embedded.Config{NameServers: len(bodies)}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{NameServers: len(bodies)}, func(t *testing.T, w *simtest.World) {
 		for i, body := range bodies {
 			if body != "" {
-				w.NameServers()[i].Intercept(wire.RequestRoute, embedded.Always(embedded.ReplyBody(body)))
+				w.NameServers()[i].Intercept(wire.RequestRoute, testcluster.Always(testcluster.ReplyBody(body)))
 			}
 		}
 		var route routecache.Route

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -18,7 +18,7 @@ import (
 // withTopic runs the test against two brokers that have testTopic.
 func withTopic(t *testing.T, test func(*testing.T, *simtest.World, *rocketmq.Client)) {
 	t.Helper()
-	simtest.Run(t, embedded.Config{}, func(t *testing.T, w *simtest.World) {
+	simtest.Run(t, testcluster.Config{}, func(t *testing.T, w *simtest.World) {
 		w.CreateTopic(testTopic, 1)
 		test(t, w, wireClient(t, w, rocketmq.Config{}))
 	})
@@ -55,14 +55,14 @@ func TestDelayedMessageNeverSharesABatch(t *testing.T) {
 }
 
 func TestSendWithoutAUsableReplyIsUnknown(t *testing.T) {
-	for cause, action := range map[string]embedded.Action{
-		"no reply within 30s":   embedded.StoreThenSilence(),
-		"closed the connection": embedded.StoreThenHangUp(),
-		"speaks HTTP":           embedded.ReplyRaw("HTTP/1.1 400 Bad Request\r\n"),
-		"queueOffset":           embedded.Reply(wire.ReplySuccess, ""),
+	for cause, action := range map[string]testcluster.Action{
+		"no reply within 30s":   testcluster.StoreThenSilence(),
+		"closed the connection": testcluster.StoreThenHangUp(),
+		"speaks HTTP":           testcluster.ReplyRaw("HTTP/1.1 400 Bad Request\r\n"),
+		"queueOffset":           testcluster.Reply(wire.ReplySuccess, ""),
 	} {
 		withTopic(t, func(t *testing.T, w *simtest.World, client *rocketmq.Client) {
-			w.Broker("broker-a").Intercept(wire.RequestSend, embedded.Times(1, action))
+			w.Broker("broker-a").Intercept(wire.RequestSend, testcluster.Times(1, action))
 			v := attempt(t, w, client, producerpool.Message{})
 			if v.Outcome != producerpool.Unknown || v.Retry != producerpool.RetryNever || !strings.Contains(failureOf(v.Err).Detail, cause) {
 				t.Errorf("got %+v, want %q", v, cause)
@@ -111,7 +111,7 @@ func TestSendsShareAConnectionUntilTheBrokerSaysGoAway(t *testing.T) {
 	withTopic(t, func(t *testing.T, w *simtest.World, client *rocketmq.Client) {
 		broker := w.Broker("broker-a")
 		attempt(t, w, client, producerpool.Message{})
-		broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Reply(wire.ReplyGoAway, "")))
+		broker.Intercept(wire.RequestSend, testcluster.Times(1, testcluster.Reply(wire.ReplyGoAway, "")))
 		for range 3 {
 			attempt(t, w, client, producerpool.Message{})
 		}
@@ -127,13 +127,13 @@ func TestNamespaceReachesEveryServerInEitherMode(t *testing.T) {
 		rocketmq.NamespacePrefix: {"shop%", " ", "shop"},
 		rocketmq.NamespaceHeader: {"", "shop true", ""},
 	} {
-		simtest.Run(t, embedded.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 			topic := want.prefix + testTopic
 			w.CreateTopic(topic, 1)
-			seen := make(chan *embedded.Request, 16)
-			watch := func(r *embedded.Request) embedded.Action {
+			seen := make(chan *testcluster.Request, 16)
+			watch := func(r *testcluster.Request) testcluster.Action {
 				seen <- r
-				return embedded.Pass()
+				return testcluster.Pass()
 			}
 			w.NameServers()[0].Intercept(wire.RequestRoute, watch)
 			w.Broker("broker-a").Intercept(wire.RequestSend, watch)

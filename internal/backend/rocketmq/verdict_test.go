@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/simtest"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
 
@@ -88,16 +88,16 @@ func TestEveryReplyToASend(t *testing.T) {
 		{v5, 9999, "", unknown},
 	} {
 		t.Run(fmt.Sprint(c.version, " ", c.code, " ", c.remark), func(t *testing.T) {
-			simtest.Run(t, embedded.Config{Brokers: 1, Version: c.version}, func(t *testing.T, w *simtest.World) {
+			simtest.Run(t, testcluster.Config{Brokers: 1, Version: c.version}, func(t *testing.T, w *simtest.World) {
 				w.CreateTopic(testTopic, 1)
 				broker, s := w.Broker("broker-a"), w.Sidecar(simtest.Options{NoRedis: true})
-				action := embedded.StoreThenReply(c.code, c.remark)
+				action := testcluster.StoreThenReply(c.code, c.remark)
 				if c.want.outcome == producerpool.NotStored {
-					action = embedded.Reply(c.code, c.remark)
+					action = testcluster.Reply(c.code, c.remark)
 				}
 
 				// Behind a pool, a message is sent again only if that is both safe and of use.
-				broker.Intercept(wire.RequestSend, embedded.Times(1, action))
+				broker.Intercept(wire.RequestSend, testcluster.Times(1, action))
 				outcome, code, sends := c.want.outcome, c.want.code, 1
 				if c.want.retry == producerpool.RetryLater {
 					outcome, code, sends = producerpool.Stored, producerpool.Error{}.Code, 2
@@ -107,7 +107,7 @@ func TestEveryReplyToASend(t *testing.T) {
 					t.Errorf("after %d sends the result is %+v", n, result)
 				}
 
-				broker.Intercept(wire.RequestSend, embedded.Always(action))
+				broker.Intercept(wire.RequestSend, testcluster.Always(action))
 				v := attempt(t, w, s.Client, producerpool.Message{})
 				if got := (meaning{v.Outcome, v.Unconfirmed, failureOf(v.Err).Code, v.Retry, v.StaleRoute}); got != c.want {
 					t.Fatalf("the verdict is %+v, want %+v", got, c.want)
@@ -159,16 +159,16 @@ func TestRepliesThatDependOnHowTheBrokerReplicates(t *testing.T) {
 		{silent, v5, 1, 1, fewReplicas, unknown},
 		{silent, v5, 1, 2, busy, notStored},
 	} {
-		simtest.Run(t, embedded.Config{Version: c.version, Settings: map[string]string{c.mode: "true"}}, func(t *testing.T, w *simtest.World) {
+		simtest.Run(t, testcluster.Config{Version: c.version, Settings: map[string]string{c.mode: "true"}}, func(t *testing.T, w *simtest.World) {
 			w.CreateTopic(testTopic, 1)
 			broker := w.Broker("broker-a")
 			switch c.mode {
 			case hidden:
-				broker.Intercept(wire.RequestBrokerConfig, embedded.Always(embedded.Reply(wire.ReplyNoPermission, "")))
+				broker.Intercept(wire.RequestBrokerConfig, testcluster.Always(testcluster.Reply(wire.ReplyNoPermission, "")))
 			case silent:
-				broker.Intercept(wire.RequestBrokerConfig, embedded.Always(embedded.HangUp()))
+				broker.Intercept(wire.RequestBrokerConfig, testcluster.Always(testcluster.HangUp()))
 			}
-			broker.Intercept(wire.RequestSend, embedded.Always(embedded.StoreThenReply(c.code, c.remark)))
+			broker.Intercept(wire.RequestSend, testcluster.Always(testcluster.StoreThenReply(c.code, c.remark)))
 			if v := attempt(t, w, wireClient(t, w, rocketmq.Config{}), make([]producerpool.Message, c.messages)...); v.Outcome != c.want {
 				t.Errorf("%+v gave %v: %v", c, v.Outcome, v.Err)
 			}

@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/conformance"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 var versions = map[string]int{"5.3.3": wire.Version533, "4.9.7": wire.Version497}
@@ -21,7 +21,7 @@ func TestEmbeddedCluster(t *testing.T) {
 	for name, version := range versions {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			exclusive := embedded.ForTest(t, embedded.Config{Version: version, Brokers: 1, NoAutoCreate: true, Settings: conformance.ExclusiveSettings(version)})
+			exclusive := testcluster.ForTest(t, testcluster.Config{Version: version, Brokers: 1, NoAutoCreate: true, Settings: conformance.ExclusiveSettings(version)})
 			broker := exclusive.Brokers()[0]
 			conformance.RunExclusive(t, conformance.Target{NameServers: exclusive.NameServerAddresses(), Version: version},
 				conformance.Freezer{
@@ -29,7 +29,7 @@ func TestEmbeddedCluster(t *testing.T) {
 					Thaw:   func() error { broker.Thaw(); return nil },
 				})
 
-			stock := embedded.ForTest(t, embedded.Config{Version: version})
+			stock := testcluster.ForTest(t, testcluster.Config{Version: version})
 			conformance.Run(t, conformance.Target{NameServers: stock.NameServerAddresses(), Version: version})
 
 			stock.Broker("broker-a").FillDisk(true)
@@ -39,7 +39,7 @@ func TestEmbeddedCluster(t *testing.T) {
 }
 
 func TestEmbeddedProxyAndRocksDBIndex(t *testing.T) {
-	cluster := embedded.ForTest(t, embedded.Config{
+	cluster := testcluster.ForTest(t, testcluster.Config{
 		Proxy: true, Settings: map[string]string{wire.SettingIndexRocksDB: "true", wire.SettingIndexFileRead: "false"},
 	})
 	target := conformance.Target{NameServers: cluster.NameServerAddresses(), Version: wire.Version533}

@@ -17,9 +17,9 @@ import (
 	"mqgateway"
 	"mqgateway/handlers"
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/msgcheck"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -28,7 +28,7 @@ import (
 // and takes every caller for an admin.
 type Options struct {
 	// Cluster is by default a new one. Gateways that share a Cluster and a Redis form a fleet.
-	Cluster *embedded.Cluster
+	Cluster *testcluster.Cluster
 	Redis   *miniredis.Miniredis
 
 	// Each of these may change a part's settings before the part starts.
@@ -46,7 +46,7 @@ type Gateway struct {
 	// Address is the host and port of the HTTP listener.
 	Address string
 	Handler http.Handler
-	Cluster *embedded.Cluster
+	Cluster *testcluster.Cluster
 	Routes  *routecache.Cache
 	Pool    *producerpool.Pool
 
@@ -59,7 +59,7 @@ func Start(t testing.TB, options Options) *Gateway {
 	t.Helper()
 	g := &Gateway{t: t, Cluster: options.Cluster}
 	if g.Cluster == nil {
-		g.Cluster = embedded.ForTest(t, embedded.Config{})
+		g.Cluster = testcluster.ForTest(t, testcluster.Config{})
 	}
 	backend := start(t, rocketmq.New, options.RocketMQ, rocketmq.Config{
 		NameServers:   g.Cluster.NameServerAddresses(),

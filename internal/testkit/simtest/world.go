@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"mqgateway/internal/backend/rocketmq"
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/redisconn"
 	"mqgateway/internal/testkit/memnet"
+	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -27,19 +27,19 @@ const Fleet = "test"
 
 // A World is one cluster and one Redis.
 type World struct {
-	*embedded.Cluster
+	*testcluster.Cluster
 	Redis   *Redis
 	Network *memnet.Network
 	t       *testing.T
 }
 
 // Run calls test in a synctest bubble, and stops everything afterwards.
-func Run(t *testing.T, config embedded.Config, test func(*testing.T, *World)) {
+func Run(t *testing.T, config testcluster.Config, test func(*testing.T, *World)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		network := memnet.New()
 		config.Network = network
-		test(t, &World{Cluster: embedded.ForTest(t, config), Redis: startRedis(t, network), Network: network, t: t})
+		test(t, &World{Cluster: testcluster.ForTest(t, config), Redis: startRedis(t, network), Network: network, t: t})
 	})
 }
 

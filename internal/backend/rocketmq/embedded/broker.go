@@ -3,6 +3,7 @@ package embedded
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"mqgateway/internal/backend/rocketmq/wire"
 )
@@ -24,28 +25,24 @@ type TopicConfig struct {
 	Compacted bool
 }
 
-func ordinaryTopic(queues int) TopicConfig {
-	return TopicConfig{ReadQueues: queues, WriteQueues: queues, Perm: wire.PermRead | wire.PermWrite}
-}
-
 // Broker is a master without slaves.
 type Broker struct {
-	Server
-	name string
+	// DiskFull makes the broker refuse to store.
+	DiskFull atomic.Bool
+
+	cluster *Cluster
+	name    string
 
 	// Guarded by Cluster.mu.
-	topics     map[string]*topic
-	maxTopics  int
-	listed     bool   // it should appear in routes
-	advertised string // if set, routes name this address instead of its own
-	diskFull   bool
-	logEnd     int64
-	delayed    int64 // the next offset in the internal topic of delayed messages
+	topics    map[string]*topic
+	maxTopics int
+	address   string
+	logEnd    int64
+	delayed   int64 // the next offset in the internal topic of delayed messages
 }
 
 func newBroker(c *Cluster, name string) *Broker {
-	b := &Broker{name: name, topics: map[string]*topic{}}
-	b.init(c, b.handle, func(up bool) { b.reregister(func() { b.listed = up }) })
+	b := &Broker{cluster: c, name: name, topics: map[string]*topic{}}
 	if !c.config.NoAutoCreate {
 		b.putTopic(wire.TemplateTopic, TopicConfig{ReadQueues: templateQueues, WriteQueues: templateQueues, Perm: templatePerm})
 	}
@@ -57,16 +54,6 @@ func newBroker(c *Cluster, name string) *Broker {
 // Name returns broker-a, broker-b or the like.
 func (b *Broker) Name() string { return b.name }
 
-// CreateTopic gives a topic that many queues on this broker, readable and writable. It also resizes.
-func (b *Broker) CreateTopic(name string, queues int) { b.SetTopic(name, ordinaryTopic(queues)) }
-
-// SetTopic creates or changes a topic on this broker, keeping its messages.
-func (b *Broker) SetTopic(name string, config TopicConfig) {
-	b.cluster.mu.Lock()
-	defer b.cluster.mu.Unlock()
-	b.putTopic(name, config)
-}
-
 // Topic returns a topic's settings, and whether this broker has it.
 func (b *Broker) Topic(name string) (TopicConfig, bool) {
 	b.cluster.mu.Lock()
@@ -77,42 +64,11 @@ func (b *Broker) Topic(name string) (TopicConfig, bool) {
 	return TopicConfig{}, false
 }
 
-// DeleteTopic removes a topic and its messages from this broker, and this broker from its route.
-func (b *Broker) DeleteTopic(name string) {
+// Register gives the NameServers the broker's address and topics. With "", the broker leaves the routes.
+func (b *Broker) Register(address string) {
 	b.cluster.mu.Lock()
 	defer b.cluster.mu.Unlock()
-	b.dropTopic(name)
-	for _, n := range b.cluster.nameServers {
-		if entry := n.entryToUpdate(b); entry != nil {
-			delete(entry.topics, name)
-		}
-	}
-}
-
-// Advertise puts another address in routes, as a wrong brokerIP1 does. "" restores the true one.
-func (b *Broker) Advertise(address string) {
-	b.reregister(func() { b.advertised = address })
-}
-
-// FillDisk makes the store refuse writes, or take them again.
-func (b *Broker) FillDisk(full bool) {
-	b.cluster.mu.Lock()
-	defer b.cluster.mu.Unlock()
-	b.diskFull = full
-}
-
-// Reorder delays every second send for a moment, so that a pipelined successor overtakes it.
-// A real broker does that now and then.
-func (b *Broker) Reorder(on bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.reorder = on
-}
-
-func (b *Broker) reregister(change func()) {
-	b.cluster.mu.Lock()
-	defer b.cluster.mu.Unlock()
-	change()
+	b.address = address
 	for _, n := range b.cluster.nameServers {
 		n.register(b)
 	}
@@ -127,7 +83,7 @@ func (b *Broker) putTopic(name string, config TopicConfig) *topic {
 	}
 	t.config = config
 	for _, n := range b.cluster.nameServers {
-		if entry := n.entryToUpdate(b); entry != nil {
+		if entry := n.registered[b.name]; entry != nil && n.views[b.name] == Current {
 			entry.topics[t.name] = config
 		}
 	}
@@ -149,8 +105,9 @@ func (b *Broker) advance(r *record) int64 {
 	return position
 }
 
-func (b *Broker) handle(r *Request) *wire.Frame {
-	if r.isSend() {
+// Handle carries out a request, and returns its reply.
+func (b *Broker) Handle(r *Request) *wire.Frame {
+	if r.IsSend() {
 		reply, stored := b.send(r)
 		b.cluster.reportStored(stored)
 		return reply

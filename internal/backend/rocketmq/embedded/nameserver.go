@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -11,61 +10,43 @@ import (
 
 // NameServer serves routes from its own copy of what the brokers registered, so two can disagree.
 type NameServer struct {
-	Server
+	cluster *Cluster
 
-	// Guarded by Cluster.mu.
-	registered map[string]*registration // by broker name
-	forgotten  map[string]bool          // brokers whose registrations do not arrive
-	lagging    bool                     // no registration arrives, and no broker is dropped
+	// These are by broker name, and guarded by Cluster.mu.
+	registered map[string]*registration
+	views      map[string]View
 }
+
+// A View says whether a NameServer follows a broker's changes.
+type View int
+
+// A Stale broker stays in the routes as it was, and a Forgotten one is left out.
+const (
+	Current View = iota
+	Stale
+	Forgotten
+)
 
 type registration struct {
 	address string
 	topics  map[string]TopicConfig
 }
 
-func newNameServer(c *Cluster) *NameServer {
-	n := &NameServer{registered: map[string]*registration{}, forgotten: map[string]bool{}}
-	n.init(c, n.handle, func(bool) { n.registerAll() })
+// NewNameServer adds a NameServer that knows the brokers that have registered.
+func (c *Cluster) NewNameServer() *NameServer {
+	n := &NameServer{cluster: c, registered: map[string]*registration{}}
+	c.mu.Lock()
+	c.nameServers = append(c.nameServers, n)
+	c.mu.Unlock()
+	n.SetViews(nil)
 	return n
 }
 
-// Forget drops the named brokers, or all if none is named, as a restart of a real NameServer
-// does. It lasts until Remember, across Stop and Start.
-func (n *NameServer) Forget(brokers ...string) {
+// SetViews takes a View for each broker's name, and registers the Current ones again.
+func (n *NameServer) SetViews(views map[string]View) {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
-	for _, b := range n.cluster.brokers {
-		if len(brokers) == 0 || slices.Contains(brokers, b.name) {
-			n.forgotten[b.name] = true
-			delete(n.registered, b.name)
-		}
-	}
-}
-
-// Lag keeps the routes as they are now, whatever happens to the brokers, until Remember.
-func (n *NameServer) Lag() {
-	n.cluster.mu.Lock()
-	defer n.cluster.mu.Unlock()
-	n.lagging = true
-}
-
-// Remember registers the named brokers again, or all if none is named.
-func (n *NameServer) Remember(brokers ...string) {
-	n.cluster.mu.Lock()
-	defer n.cluster.mu.Unlock()
-	n.lagging = false
-	for _, b := range n.cluster.brokers {
-		if len(brokers) == 0 || slices.Contains(brokers, b.name) {
-			delete(n.forgotten, b.name)
-			n.register(b)
-		}
-	}
-}
-
-func (n *NameServer) registerAll() {
-	n.cluster.mu.Lock()
-	defer n.cluster.mu.Unlock()
+	n.views = views
 	for _, b := range n.cluster.brokers {
 		n.register(b)
 	}
@@ -73,34 +54,26 @@ func (n *NameServer) registerAll() {
 
 // register replaces all that is known of b.
 func (n *NameServer) register(b *Broker) {
-	if n.lagging || n.forgotten[b.name] {
-		return
-	}
-	if !b.listed {
+	switch view := n.views[b.name]; {
+	case view == Stale:
+	case view == Forgotten || b.address == "":
 		delete(n.registered, b.name)
-		return
+	default:
+		topics := make(map[string]TopicConfig, len(b.topics))
+		for name, t := range b.topics {
+			topics[name] = t.config
+		}
+		n.registered[b.name] = &registration{address: b.address, topics: topics}
 	}
-	topics := make(map[string]TopicConfig, len(b.topics))
-	for name, t := range b.topics {
-		topics[name] = t.config
-	}
-	n.registered[b.name] = &registration{address: cmp.Or(b.advertised, b.Address()), topics: topics}
 }
 
-// entryToUpdate returns b's entry, or nil if changes on b do not reach this NameServer.
-func (n *NameServer) entryToUpdate(b *Broker) *registration {
-	if n.lagging {
-		return nil
-	}
-	return n.registered[b.name]
-}
-
-func (n *NameServer) handle(r *Request) *wire.Frame {
+// Handle carries out a request. It returns nil if a real NameServer would not answer.
+func (n *NameServer) Handle(r *Request) *wire.Frame {
 	n.cluster.mu.Lock()
 	defer n.cluster.mu.Unlock()
 	switch r.Code {
 	case wire.RequestRoute:
-		return n.route(r, func(*wire.BrokerData) {})
+		return n.route(r)
 	case wire.RequestClusterInfo:
 		return n.clusterInfo()
 	case wire.RequestTopicList:
@@ -129,13 +102,11 @@ func (n *NameServer) brokerData(name string) wire.BrokerData {
 }
 
 // route lists brokers in map order, since a real NameServer promises no order either.
-func (n *NameServer) route(r *Request, change func(*wire.BrokerData)) *wire.Frame {
+func (n *NameServer) route(r *Request) *wire.Frame {
 	var route wire.Route
 	for name, entry := range n.registered {
 		if t, ok := entry.topics[r.Topic()]; ok {
-			group := n.brokerData(name)
-			change(&group)
-			route.Brokers = append(route.Brokers, group)
+			route.Brokers = append(route.Brokers, n.brokerData(name))
 			route.Queues = append(route.Queues, wire.QueueData{Broker: name, Perm: t.Perm, ReadQueues: t.ReadQueues, WriteQueues: t.WriteQueues})
 		}
 	}

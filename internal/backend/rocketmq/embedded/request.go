@@ -2,26 +2,36 @@ package embedded
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"strconv"
 
 	"mqgateway/internal/backend/rocketmq/wire"
 )
 
-// Request is a frame that a server received. Hooks must not change it.
+// Request is a frame that a server received.
 type Request struct {
 	*wire.Frame
 	from, to netip.AddrPort
 	badField error // the first field that number could not read
 }
 
-func (r *Request) isSend() bool {
+// NewRequest returns the request that arrived as a frame on conn.
+func NewRequest(frame *wire.Frame, conn net.Conn) *Request {
+	// Only TCP addresses occur. Any other would be stored as 0.0.0.0:0.
+	from, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+	to, _ := netip.ParseAddrPort(conn.LocalAddr().String())
+	return &Request{Frame: frame, from: from, to: to}
+}
+
+// IsSend is true for single sends and batches.
+func (r *Request) IsSend() bool {
 	return r.Code == wire.RequestSend || r.Code == wire.RequestSendBatch
 }
 
 // Topic returns the topic that the request is about, if any.
 func (r *Request) Topic() string {
-	if r.isSend() {
+	if r.IsSend() {
 		return r.Fields.Get(wire.SendTopic)
 	}
 	return r.Fields.Get("topic")
@@ -29,16 +39,6 @@ func (r *Request) Topic() string {
 
 // IsBatch reports whether a send's body is a list of entries.
 func (r *Request) IsBatch() bool { return r.Fields.Get(wire.SendBatch) == "true" }
-
-// Entries returns the messages of a send, single or batch, or nil if the batch is malformed.
-func (r *Request) Entries() []wire.Entry {
-	if r.IsBatch() {
-		entries, _ := wire.ParseEntries(r.Body)
-		return entries
-	}
-	flag, _ := strconv.ParseInt(r.Fields.Get(wire.SendFlag), 10, 32)
-	return []wire.Entry{{Flag: int32(flag), Body: r.Body, Properties: []byte(r.Fields.Get(wire.SendProperties))}}
-}
 
 // number reads a required field of that many bits. The caller checks badField afterwards.
 func (r *Request) number(name string, bits int) int64 {

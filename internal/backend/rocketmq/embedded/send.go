@@ -60,7 +60,7 @@ func (b *Broker) send(r *Request) (*wire.Frame, []*record) {
 	if shared.Queue < 0 {
 		shared.Queue = mathrand.IntN(config.WriteQueues)
 	}
-	if b.diskFull {
+	if b.DiskFull.Load() {
 		return refusal(wire.ReplyServiceNotAvailable, "service not available now. It may be caused by one of the following reasons: the broker's disk is full"), nil
 	}
 	if r.IsBatch() {

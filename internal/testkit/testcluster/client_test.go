@@ -1,4 +1,4 @@
-package embedded_test
+package testcluster_test
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/testkit/memnet"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 const (
@@ -27,18 +27,18 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // client is one connection to a cluster's only broker, which has topic with one queue.
 type client struct {
 	*testing.T
-	cluster *embedded.Cluster
-	broker  *embedded.Broker
+	cluster *testcluster.Cluster
+	broker  *testcluster.Broker
 	conn    *wire.Conn
 }
 
 // inFakeTime also fails if a goroutine outlives the cluster.
-func inFakeTime(t *testing.T, config embedded.Config, test func(*client)) {
+func inFakeTime(t *testing.T, config testcluster.Config, test func(*client)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		network := memnet.New()
 		config.Network, config.Brokers = network, 1
-		cluster, err := embedded.Start(config)
+		cluster, err := testcluster.Start(config)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,4 +1,4 @@
-package embedded_test
+package testcluster_test
 
 import (
 	"fmt"
@@ -7,8 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 // Three bodies from tenKB fit, and four do not.
@@ -17,7 +17,7 @@ const roomForThree = 35_000
 func tenKB(letter string) string { return strings.Repeat(letter, 10_000) }
 
 func TestOldestMessagesAreDroppedAndOffsetsContinue(t *testing.T) {
-	inFakeTime(t, embedded.Config{MaxBytes: roomForThree}, func(c *client) {
+	inFakeTime(t, testcluster.Config{MaxBytes: roomForThree}, func(c *client) {
 		for _, letter := range []string{"a", "b", "c", "d", "e"} {
 			c.expect(message(topic, tenKB(letter)), wire.ReplySuccess)
 		}
@@ -35,7 +35,7 @@ func TestOldestMessagesAreDroppedAndOffsetsContinue(t *testing.T) {
 }
 
 func TestTinyMessagesAreBoundedToo(t *testing.T) {
-	inFakeTime(t, embedded.Config{MaxBytes: 3000, Version: wire.Version497}, func(c *client) {
+	inFakeTime(t, testcluster.Config{MaxBytes: 3000, Version: wire.Version497}, func(c *client) {
 		for range 100 {
 			c.expect(message(topic, "x"), wire.ReplySuccess)
 		}
@@ -46,7 +46,7 @@ func TestTinyMessagesAreBoundedToo(t *testing.T) {
 }
 
 func TestDelayedMessagesAreRefusedRatherThanDropped(t *testing.T) {
-	inFakeTime(t, embedded.Config{MaxBytes: roomForThree}, func(c *client) {
+	inFakeTime(t, testcluster.Config{MaxBytes: roomForThree}, func(c *client) {
 		c.expect(delayed(tenKB("a"), time.Second), wire.ReplySuccess)
 		c.expect(delayed(tenKB("b"), time.Second), wire.ReplySystemError)
 		for _, letter := range []string{"c", "d", "e"} {
@@ -61,7 +61,7 @@ func TestDelayedMessagesAreRefusedRatherThanDropped(t *testing.T) {
 }
 
 func TestDelayedMessagesArriveByDueTimeAndThenInOrder(t *testing.T) {
-	inFakeTime(t, embedded.Config{}, func(c *client) {
+	inFakeTime(t, testcluster.Config{}, func(c *client) {
 		for _, body := range []string{"3", "1", "22", "2", "11"} {
 			c.expect(delayed(body, time.Duration(body[0]-'0')*time.Second), wire.ReplySuccess)
 		}
@@ -71,7 +71,7 @@ func TestDelayedMessagesArriveByDueTimeAndThenInOrder(t *testing.T) {
 }
 
 func TestTopicsAreBounded(t *testing.T) {
-	inFakeTime(t, embedded.Config{MaxTopics: 2}, func(c *client) {
+	inFakeTime(t, testcluster.Config{MaxTopics: 2}, func(c *client) {
 		c.expect(message("second", "x"), wire.ReplySuccess)
 		if remark := c.expect(message("third", "x"), wire.ReplyNoPermission).Remark; !strings.Contains(remark, "at most 2 topics") {
 			c.Errorf("the refusal %q does not name the limit", remark)
@@ -96,7 +96,7 @@ func TestDamageReportsBatchesThatBreakARealBroker(t *testing.T) {
 		"0 entries":           nil,
 	} {
 		t.Run(cause, func(t *testing.T) {
-			inFakeTime(t, embedded.Config{Version: wire.Version497}, func(c *client) {
+			inFakeTime(t, testcluster.Config{Version: wire.Version497}, func(c *client) {
 				c.expect(batch(valid), wire.ReplySuccess)
 				if err := c.cluster.Damage(); err != nil {
 					c.Errorf("a valid batch did damage: %v", err)

@@ -1,14 +1,14 @@
-package embedded
+package testcluster
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"sync"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/wait"
 )
@@ -78,7 +78,7 @@ func (s *Server) StartOnNewPort() error { return s.startAt(anyLoopbackPort) }
 func (s *Server) startAt(address string) error {
 	r, err := s.listen(address)
 	if err != nil {
-		return fmt.Errorf("embedded cluster: %w", err)
+		return err
 	}
 	s.updateRoutes(true)
 	go s.accept(r)
@@ -95,7 +95,7 @@ func (s *Server) listen(address string) (*run, error) {
 		return nil, fmt.Errorf("the server at %s is already running", s.address)
 	}
 	listen := func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
-	if network := s.cluster.config.Network; network != nil {
+	if network := s.cluster.network; network != nil {
 		listen = network.Listen
 	}
 	listener, err := listen(address)
@@ -230,9 +230,6 @@ func (s *Server) serve(r *run, conn net.Conn) {
 	defer s.countConnections(-1, 0)
 	defer conn.Close()
 	defer context.AfterFunc(r.ctx, func() { _ = conn.Close() })()
-	// Only TCP addresses occur. Any other would be stored as 0.0.0.0:0.
-	from, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
-	to, _ := netip.ParseAddrPort(conn.LocalAddr().String())
 	frames := wire.NewReader(freezable{s, r, conn}, wire.MaxFrameBytes)
 	for {
 		frame, err := frames.Read()
@@ -242,7 +239,7 @@ func (s *Server) serve(r *run, conn net.Conn) {
 		if frame.IsReply() {
 			continue
 		}
-		request := &Request{Frame: frame, from: from, to: to}
+		request := &Request{embedded.NewRequest(frame, conn)}
 		action := s.decide(request)
 		s.after(r, action.before, func() {
 			reply := new(action.reply)
@@ -267,7 +264,7 @@ func (s *Server) decide(request *Request) Action {
 	if hook == nil {
 		hook = s.hooks[AnyCode]
 	}
-	overtaken := s.reorder && request.isSend() && s.requests[request.Code]%2 == 1
+	overtaken := s.reorder && request.IsSend() && s.requests[request.Code]%2 == 1
 	s.mu.Unlock()
 
 	var action Action
@@ -282,7 +279,6 @@ func (s *Server) decide(request *Request) Action {
 	return action
 }
 
-// finish ignores failed writes: a server carries on with the requests of a client that has gone.
 func (s *Server) finish(conn net.Conn, request *Request, reply *wire.Frame, action Action) {
 	switch action.ending {
 	case noReply:
@@ -299,17 +295,5 @@ func (s *Server) finish(conn net.Conn, request *Request, reply *wire.Frame, acti
 		}
 	case usualReply:
 	}
-	if reply == nil || request.IsOneWay() {
-		return
-	}
-	reply.Flag, reply.Opaque, reply.Version = wire.FlagReply, request.Opaque, s.cluster.config.Version
-	if !s.cluster.is5x() {
-		reply.Format = request.Format
-	}
-	encoded, err := wire.AppendFrame(nil, reply)
-	if err != nil {
-		_ = conn.Close()
-		return
-	}
-	_, _ = conn.Write(encoded)
+	s.cluster.Answer(conn, request.Request, reply)
 }

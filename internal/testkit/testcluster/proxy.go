@@ -1,7 +1,9 @@
-package embedded
+package testcluster
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"sync/atomic"
 
 	"mqgateway/internal/backend/rocketmq/wire"
@@ -19,34 +21,52 @@ func (p *Proxy) handle(r *Request) *wire.Frame {
 	switch {
 	case r.Code == wire.RequestRoute:
 		reply = p.route(r)
-	case r.isSend():
+	case r.IsSend():
 		if reply = p.checkType(r); reply == nil {
 			reply = p.forward(r, r.Fields.Get(wire.SendBroker))
 		}
 	case r.Code == wire.RequestPull, r.Code == wire.RequestMinOffset, r.Code == wire.RequestMaxOffset:
 		reply = p.forward(r, r.Fields.Get(wire.FieldBroker))
 	default:
-		return unsupported(r)
+		return refusal(wire.ReplyNotSupported, " request type %d not supported", r.Code)
 	}
 	if reply.Fields.Get(wire.FieldTraceOn) == "" {
-		reply.Fields = append(reply.Fields, wire.Field{Name: "MSG_REGION", Value: region}, wire.Field{Name: wire.FieldTraceOn, Value: "false"})
+		reply.Fields = append(reply.Fields, wire.Field{Name: "MSG_REGION", Value: "DefaultRegion"}, wire.Field{Name: wire.FieldTraceOn, Value: "false"})
 	}
 	return reply
 }
 
 func (p *Proxy) route(r *Request) *wire.Frame {
-	p.cluster.mu.Lock()
-	defer p.cluster.mu.Unlock()
-	return p.cluster.nameServers[0].route(r, func(group *wire.BrokerData) {
-		group.Addresses[wire.MasterID], group.ActingMaster = p.Address(), false
-	})
+	reply := p.cluster.nameServers[0].handle(r)
+	if reply.Code != wire.ReplySuccess {
+		return reply
+	}
+	route, err := wire.ParseRoute(reply.Body)
+	if err != nil {
+		return refusal(wire.ReplySystemError, "%v", err)
+	}
+	for i := range route.Brokers {
+		route.Brokers[i].Addresses[wire.MasterID], route.Brokers[i].ActingMaster = p.Address(), false
+	}
+	standard := json.Valid(reply.Body)
+	if reply.Body, err = json.Marshal(route); err != nil {
+		return refusal(wire.ReplySystemError, "%v", err)
+	}
+	if !standard {
+		reply.Body = wire.UnquoteIntegerKeys(reply.Body)
+	}
+	return reply
+}
+
+func refusal(code int, format string, args ...any) *wire.Frame {
+	return &wire.Frame{Code: code, Remark: fmt.Sprintf(format, args...)}
 }
 
 // checkType looks only at the request's own properties, and so takes every batch for NORMAL.
 func (p *Proxy) checkType(r *Request) *wire.Frame {
 	properties := wire.ParseProperties(r.Fields.Get(wire.SendProperties))
 	actual := wire.TypeNormal
-	if timer, _ := timerProperty(properties); timer != "" || properties[wire.PropertyDelayLevel] != "" {
+	if cmp.Or(properties["TIMER_DELAY_SEC"], properties[wire.PropertyTimerDelay], properties[wire.PropertyTimerDeliver], properties[wire.PropertyDelayLevel]) != "" {
 		actual = wire.TypeDelay
 	} else if properties[wire.PropertyShardingKey] != "" {
 		actual = wire.TypeFIFO

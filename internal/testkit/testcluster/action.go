@@ -1,12 +1,27 @@
-package embedded
+package testcluster
 
 import (
 	"context"
+	"strconv"
 	"time"
 
+	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/wait"
 )
+
+// Request is a frame that a server received. Hooks must not change it.
+type Request struct{ *embedded.Request }
+
+// Entries returns the messages of a send, single or batch, or nil if the batch is malformed.
+func (r *Request) Entries() []wire.Entry {
+	if r.IsBatch() {
+		entries, _ := wire.ParseEntries(r.Body)
+		return entries
+	}
+	flag, _ := strconv.ParseInt(r.Fields.Get(wire.SendFlag), 10, 32)
+	return []wire.Entry{{Flag: int32(flag), Body: r.Body, Properties: []byte(r.Fields.Get(wire.SendProperties))}}
+}
 
 // Hook decides what happens to a request. Hooks of one server run one at a time, on the goroutine
 // that reads the connection, so a hook must not wait: it returns a delayed Action instead.

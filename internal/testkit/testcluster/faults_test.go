@@ -1,4 +1,4 @@
-package embedded_test
+package testcluster_test
 
 import (
 	"sync"
@@ -6,32 +6,32 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/testcluster"
 )
 
 func TestActions(t *testing.T) {
 	for name, want := range map[string]struct {
-		action         embedded.Action
+		action         testcluster.Action
 		code           int
 		took           time.Duration
 		stored, hungUp bool
 	}{
-		"Pass":             {action: embedded.Pass(), stored: true},
-		"Reply":            {action: embedded.Reply(wire.ReplySystemBusy, "busy"), code: wire.ReplySystemBusy},
-		"ReplyRaw":         {action: embedded.ReplyRaw("HTTP/1.1 400 Bad Request\r\n"), code: noAnswer, hungUp: true},
-		"Silence":          {action: embedded.Silence(), code: noAnswer, took: callTimeout},
-		"HangUp":           {action: embedded.HangUp(), code: noAnswer, hungUp: true},
-		"StoreThenReply":   {action: embedded.StoreThenReply(wire.ReplyFlushDiskTimeout, ""), code: wire.ReplyFlushDiskTimeout, stored: true},
-		"StoreThenSilence": {action: embedded.StoreThenSilence(), code: noAnswer, took: callTimeout, stored: true},
-		"StoreThenHangUp":  {action: embedded.StoreThenHangUp(), code: noAnswer, stored: true, hungUp: true},
-		"After":            {action: embedded.Pass().After(time.Second), took: time.Second, stored: true},
-		"After, too late":  {action: embedded.Pass().After(2 * callTimeout), code: noAnswer, took: callTimeout},
-		"ReplyAfter":       {action: embedded.Pass().ReplyAfter(2 * callTimeout), code: noAnswer, took: callTimeout, stored: true},
+		"Pass":             {action: testcluster.Pass(), stored: true},
+		"Reply":            {action: testcluster.Reply(wire.ReplySystemBusy, "busy"), code: wire.ReplySystemBusy},
+		"ReplyRaw":         {action: testcluster.ReplyRaw("HTTP/1.1 400 Bad Request\r\n"), code: noAnswer, hungUp: true},
+		"Silence":          {action: testcluster.Silence(), code: noAnswer, took: callTimeout},
+		"HangUp":           {action: testcluster.HangUp(), code: noAnswer, hungUp: true},
+		"StoreThenReply":   {action: testcluster.StoreThenReply(wire.ReplyFlushDiskTimeout, ""), code: wire.ReplyFlushDiskTimeout, stored: true},
+		"StoreThenSilence": {action: testcluster.StoreThenSilence(), code: noAnswer, took: callTimeout, stored: true},
+		"StoreThenHangUp":  {action: testcluster.StoreThenHangUp(), code: noAnswer, stored: true, hungUp: true},
+		"After":            {action: testcluster.Pass().After(time.Second), took: time.Second, stored: true},
+		"After, too late":  {action: testcluster.Pass().After(2 * callTimeout), code: noAnswer, took: callTimeout},
+		"ReplyAfter":       {action: testcluster.Pass().ReplyAfter(2 * callTimeout), code: noAnswer, took: callTimeout, stored: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, embedded.Config{}, func(c *client) {
-				c.broker.Intercept(wire.RequestSend, embedded.Always(want.action))
+			inFakeTime(t, testcluster.Config{}, func(c *client) {
+				c.broker.Intercept(wire.RequestSend, testcluster.Always(want.action))
 				start := time.Now()
 				c.expect(message(topic, "x"), want.code)
 				synctest.Wait()
@@ -45,9 +45,9 @@ func TestActions(t *testing.T) {
 }
 
 func TestHooksApplyByCodeAndRunOut(t *testing.T) {
-	inFakeTime(t, embedded.Config{}, func(c *client) {
-		c.broker.Intercept(embedded.AnyCode, embedded.Always(embedded.Reply(wire.ReplyGoAway, "")))
-		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Reply(wire.ReplySystemBusy, "")))
+	inFakeTime(t, testcluster.Config{}, func(c *client) {
+		c.broker.Intercept(testcluster.AnyCode, testcluster.Always(testcluster.Reply(wire.ReplyGoAway, "")))
+		c.broker.Intercept(wire.RequestSend, testcluster.Times(1, testcluster.Reply(wire.ReplySystemBusy, "")))
 		c.expect(message(topic, "busy"), wire.ReplySystemBusy)
 		c.expect(message(topic, "passed"), wire.ReplySuccess)
 		c.broker.Intercept(wire.RequestSend, nil)
@@ -60,9 +60,9 @@ func TestHooksApplyByCodeAndRunOut(t *testing.T) {
 }
 
 func TestHeldRequestIsCarriedOutAfterItsClientHasGone(t *testing.T) {
-	inFakeTime(t, embedded.Config{}, func(c *client) {
+	inFakeTime(t, testcluster.Config{}, func(c *client) {
 		release := make(chan struct{})
-		c.broker.Intercept(wire.RequestSend, embedded.Always(embedded.Pass().When(release)))
+		c.broker.Intercept(wire.RequestSend, testcluster.Always(testcluster.Pass().When(release)))
 		c.expect(message(topic, "late"), noAnswer)
 		c.conn.Close()
 		c.expectStored()
@@ -74,7 +74,7 @@ func TestHeldRequestIsCarriedOutAfterItsClientHasGone(t *testing.T) {
 
 func TestReorderLetsAPipelinedSendOvertake(t *testing.T) {
 	for on, want := range map[bool][]string{false: {"first", "second"}, true: {"second", "first"}} {
-		inFakeTime(t, embedded.Config{}, func(c *client) {
+		inFakeTime(t, testcluster.Config{}, func(c *client) {
 			c.broker.Reorder(on)
 			var senders sync.WaitGroup
 			for _, body := range []string{"first", "second"} {
@@ -88,12 +88,12 @@ func TestReorderLetsAPipelinedSendOvertake(t *testing.T) {
 }
 
 func TestCloseEndsEveryWait(t *testing.T) {
-	inFakeTime(t, embedded.Config{}, func(c *client) {
+	inFakeTime(t, testcluster.Config{}, func(c *client) {
 		never := make(chan struct{})
 		c.expect(delayed("delayed", time.Hour), wire.ReplySuccess)
-		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().When(never)))
+		c.broker.Intercept(wire.RequestSend, testcluster.Times(1, testcluster.Pass().When(never)))
 		c.expect(message(topic, "held"), noAnswer)
-		c.broker.Intercept(wire.RequestSend, embedded.Times(1, embedded.Pass().ReplyAfter(24*time.Hour)))
+		c.broker.Intercept(wire.RequestSend, testcluster.Times(1, testcluster.Pass().ReplyAfter(24*time.Hour)))
 		c.expect(message(topic, "unanswered"), noAnswer)
 		c.broker.Freeze()
 		c.expect(message(topic, "unread"), noAnswer)
