@@ -114,17 +114,23 @@ func (t *connections) update(c *connection, change func()) {
 	if c.lastUsed = now; c.element != nil {
 		t.all.MoveToBack(c.element)
 	}
-	tooMuch := func() bool { return t.idleBytes > maxIdleBytes }
-	if tooMuch() && now.Sub(t.checkedAt) > time.Millisecond {
+	if t.idleBytes > maxIdleBytes && now.Sub(t.checkedAt) > time.Millisecond {
 		if t.memoryIsLow() {
-			// Large headers go first, so that a flood of them closes no probe.
-			t.closeOldest(tooMuch, func(old *connection) bool { return old != c && old.idleBytes() > largeIdleBytes })
-			t.closeOldest(tooMuch, func(old *connection) bool {
-				return (old.isUnused() || old.header > 0 && old.idleBytes() > 0) && old.waitsForCaller()
-			})
+			t.freeMemory(c)
 		}
 		t.checkedAt = time.Now()
 	}
+}
+
+// freeMemory closes large headers first, so that a flood of them closes no probe. It needs mu.
+func (t *connections) freeMemory(current *connection) {
+	tooMuch := func() bool { return t.idleBytes > maxIdleBytes }
+	t.closeOldest(tooMuch, func(c *connection) bool { return c != current && c.idleBytes() > largeIdleBytes })
+	t.closeOldest(tooMuch, func(c *connection) bool {
+		return (c.isUnused() || c.header > 0 && c.idleBytes() > 0) && c.waitsForCaller()
+	})
+	// Thousands of headers may be growing at once. Those that are past their first read of 4 KiB go too.
+	t.closeOldest(func() bool { return t.idleBytes > 2*maxIdleBytes }, func(c *connection) bool { return !c.busy && c.header > 5<<10 })
 }
 
 // closeOldest closes connections for as long as needed. It needs mu.
