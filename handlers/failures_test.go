@@ -191,6 +191,8 @@ func TestAWaitForTheRouteIsNotBlamedOnTheUpload(t *testing.T) {
 	g.Cluster.NameServers()[0].Freeze()
 	body := batchOf(`{"text":"` + strings.Repeat("x", 100_000) + `"}`)
 	g.Post(batch+"?partition=0&timeout=300ms", body).Problem(api.CodeNameServerUnreachable)
+	g.Post(batch+"?partition=0&timeout=300ms", batchOf(many(100, `{"text":"#"}`)...)).Problem(api.CodeNameServerUnreachable)
+	g.Post(batch+"?partition=0&timeout=300ms", batchOf(`{"txt":"x"}`)).Problem(api.CodeInvalidRequest)
 }
 
 func TestASingleMessageTakesOnInvalid(t *testing.T) {

@@ -144,8 +144,10 @@ func New(config Config) (http.Handler, error) {
 	}
 	s.pipeline = publish.New(publish.Config{
 		Pool: config.Pool, Next: config.Publisher, Check: config.CheckMessage, Validator: s.validator, Drained: config.Drained,
-		// Sending gets any error again, and reports it.
-		FetchRoute: func(ctx context.Context, topic string) { _, _ = config.Routes.Get(ctx, topic) },
+		FetchRoute: func(ctx context.Context, topic string) *producerpool.Error {
+			_, err := config.Routes.Get(ctx, topic)
+			return producerpool.RouteError(err)
+		},
 	})
 	if config.TracerProvider != nil {
 		s.tracer = config.TracerProvider.Tracer("mqgateway/handlers")

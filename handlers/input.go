@@ -86,7 +86,10 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input)
 	if in.Options != (api.SendOptions{}) {
 		errs.Append(s.validator.Send(&in.Options)...)
 	}
-	return errs.Problem()
+	if problem := errs.Problem(); problem != nil {
+		return problem
+	}
+	return s.reserveQuery(x, in)
 }
 
 func (q *sendQuery) names() []string {

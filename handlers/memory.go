@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -77,13 +76,25 @@ func (s *server) reserveHeaders(x *exchange) *api.Problem {
 	return publish.ProblemOf(err)
 }
 
-// hasLargeHeaders counts the request line and headers as they are once parsed. The query is
-// there twice, as it came and unescaped, and each field, parameter or step of a pointer has an entry in a map or list.
+// reserveQuery charges the lists that a long query has become.
+func (s *server) reserveQuery(x *exchange, in *publish.Input) *api.Problem {
+	size := 32*cap(in.Fields.Properties) + 16*cap(in.Fields.LookupKeys)
+	for _, source := range [...]*publish.Source{in.KeyFrom, in.TagFrom, in.IdempotencyKeyFrom} {
+		if source != nil {
+			size += 16 * cap(source.Pointer)
+		}
+	}
+	if size <= smallHeaders {
+		return nil
+	}
+	return publish.ProblemOf(s.reserve(x, int64(size)))
+}
+
+// hasLargeHeaders counts the request line twice, as it came and unescaped, and a map entry for each header.
 func (x *exchange) hasLargeHeaders() bool {
-	const entryBytes, stepBytes = 96, 16
+	const entryBytes = 96
 	if x.memory.headerBytes == 0 {
-		size := len(x.r.Host) + len(x.r.Method) + 2*len(x.r.RequestURI) + entryBytes*(1+strings.Count(x.r.URL.RawQuery, "&")) +
-			stepBytes*strings.Count(x.r.URL.RawQuery, "/")
+		size := len(x.r.Host) + len(x.r.Method) + 2*len(x.r.RequestURI)
 		for name, values := range x.r.Header {
 			for _, value := range values {
 				size += entryBytes + len(name) + len(value)
@@ -103,7 +114,7 @@ func (s *server) reserveReply(x *exchange) {
 	}
 }
 
-func (s *server) refuseWhileRepliesWait(*exchange) *api.Problem {
+func (s *server) refuseOverBudget(*exchange) *api.Problem {
 	if s.overBudget.Load() <= s.maxPendingBytes/8 {
 		return nil
 	}

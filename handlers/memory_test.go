@@ -75,7 +75,7 @@ func TestLargeHeadersCountAgainstMemory(t *testing.T) {
 			}
 		},
 		"query": func(r *http.Request) {
-			r.URL.RawQuery += strings.Repeat("&", size/100)
+			r.URL.RawQuery += strings.Repeat("&", size/2)
 			r.RequestURI = r.URL.RequestURI()
 		},
 	} {
@@ -191,7 +191,7 @@ func TestRepliesThatDoNotFitHoldUpNewRequests(t *testing.T) {
 func TestParsedFieldsCountAgainstMemory(t *testing.T) {
 	// Each of these bodies fits into the budget, but not together with what is made of it.
 	for name, message := range map[string]string{
-		"properties": `{"text":"x","properties":{` + strings.Join(many(7000, `"#":1`), ",") + `,"x":"` + strings.Repeat("x", 200_000) + `"}}`,
+		"properties": `{"text":"x","properties":{` + strings.Join(many(7000, `"#":1`), ",") + `,"x":"` + strings.Repeat("x", 500_000) + `"}}`,
 		"key":        `{"text":"x","key":"` + strings.Repeat("k", 600_000) + `"}`,
 		"escapes":    `{"text":"` + strings.Repeat(`\n`, 300_000) + `"}`,
 		"base64":     `{"base64":"` + strings.Repeat("AAAA", 150_000) + `"}`,
@@ -221,4 +221,26 @@ func TestAStreamsSkippedLinesCountAgainstMemory(t *testing.T) {
 	upload.Close()
 	request.Wait()
 	wantNothingSent(t, g)
+}
+
+func TestAStreamWithoutMemoryForItsSkippedLinesCountsThem(t *testing.T) {
+	g := start(t, gatewaytest.Options{Pool: func(c *producerpool.Config) { c.MaxPendingBytes = 1 << 20 }})
+	got := decode[api.StreamReply](t, g.Post(stream+"?on_invalid=skip", strings.Repeat(unknownFields(1)+"\n", 2000)+`{"text":"x"}`), http.StatusOK)
+	if listed := len(got.Failures); got.Stored != 1 || got.Skipped != 2000 || listed == 0 || listed >= 1000 || got.ErrorsOmitted != int64(2000-listed) {
+		t.Errorf("%d stored, %d skipped, %d listed and %d omitted", got.Stored, got.Skipped, listed, got.ErrorsOmitted)
+	}
+}
+
+func TestManyPropertiesAreChargedOnlyWhatTheyHold(t *testing.T) {
+	// These 100 messages hold about 4 MB.
+	g := start(t, gatewaytest.Options{Pool: func(c *producerpool.Config) { c.MaxPendingBytes = 6 << 20 }})
+	message := `{"text":"x","properties":{` + strings.Join(many(600, `"p#":"v"`), ",") + `}}`
+	storedBatch(t, g, g.Post(batch, batchOf(many(100, message)...)))
+}
+
+func TestTheListsOfALongQueryCountAgainstMemory(t *testing.T) {
+	g := start(t, gatewaytest.Options{Pool: func(c *producerpool.Config) { c.MaxPendingBytes = 1 << 20 }})
+	if p := g.Post(messages+"?key_from="+strings.Repeat("/", 100_000), "{}").Problem(api.CodeTooLarge); !strings.Contains(p.Detail, "--max-pending-bytes") {
+		t.Errorf("the detail is %q", p.Detail)
+	}
 }

@@ -23,7 +23,7 @@ func (s *server) postMessage(x *exchange) (reply, *api.Problem) {
 		problem = resultProblem(&results[0])
 	}
 	if problem != nil {
-		return reply{}, x.spellAsSent(problem, &batch.Fields)
+		return reply{}, problem
 	}
 	body := appendResult(x.buffer[:0], x.topic, &results[0])
 	return s.success(&batch.Options, results[0].Outcome == producerpool.Queued, append(body, '\n')), nil
@@ -34,7 +34,7 @@ func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
 	defer batch.Close()
 	results, problem := s.publishBatch(x, batchRoute, batch)
 	if problem != nil {
-		return reply{}, x.spellAsSent(problem, &batch.Fields)
+		return reply{}, problem
 	}
 	x.span.count(int64(len(results)))
 	queued, failed := false, false
@@ -80,7 +80,7 @@ func (s *server) publishBatch(x *exchange, route sendRoute, batch *publish.Batch
 	batch.HeaderBytes = x.memory.headerBytes
 	problem := batch.Build()
 	if x.refused = batch.Count; problem != nil {
-		return nil, problem
+		return nil, x.spellAsSent(problem, &batch.Fields)
 	}
 	if problem := x.spendRate(len(batch.Messages)); problem != nil {
 		return nil, problem

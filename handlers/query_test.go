@@ -175,3 +175,11 @@ func TestEncodedPropertiesStopAt32000Bytes(t *testing.T) {
 		t.Errorf("%d refused messages were stored", after-before)
 	}
 }
+
+func TestAnUnknownParameterIsNamedAsItWasWritten(t *testing.T) {
+	g := start(t, gatewaytest.Options{})
+	for target, body := range oneMessageOnEachRoute() {
+		wantFault(t, g.Post(target+"?properties.a=1", body), api.CodeInvalidRequest, "properties.a", `did you mean "prop.a"`)
+		wantFault(t, g.Post(target+"?payload=1", body), api.CodeInvalidRequest, "payload", "is not known")
+	}
+}

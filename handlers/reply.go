@@ -21,7 +21,7 @@ const (
 	// so that a refusal under load does not cost the caller its connection.
 	smallBody     = 64 << 10
 	smallBodyTime = 250 * time.Millisecond
-	// unreservedTime replaces both waits for input for a request whose large headers are not in the budget.
+	// unreservedTime replaces both waits for input if large headers are not in the budget, or come without a token.
 	unreservedTime = 20 * time.Millisecond
 )
 
@@ -76,7 +76,7 @@ func (s *server) send(x *exchange) {
 
 // waitForInput returns how long a refused request may wait for input that nobody wants.
 func (x *exchange) waitForInput(usual time.Duration) time.Time {
-	if x.hasLargeHeaders() && !x.memory.headersReserved {
+	if x.hasLargeHeaders() && (!x.memory.headersReserved || x.caller == nil) {
 		usual = unreservedTime
 	}
 	return time.Now().Add(usual)

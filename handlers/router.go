@@ -36,7 +36,7 @@ func (s *server) addRoutes(r chi.Router) {
 		r.Use(guard(countRefusals))
 		r.Use(callers...)
 		r.Use(topic...)
-		r.Use(guard(s.refuseWhileRepliesWait), s.requestSlots(freePublishSlots), guard(s.reserveHeaders))
+		r.Use(guard(s.refuseOverBudget), s.requestSlots(freePublishSlots), guard(s.reserveHeaders))
 		post(r, "/v1/topics/{topic}/messages", s.postMessage)
 		post(r, "/v1/topics/{topic}/batch", s.postBatch)
 		post(r, "/v1/topics/{topic}/stream", s.postStream)

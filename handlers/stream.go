@@ -59,7 +59,7 @@ func (st *stream) count(line publish.Line) {
 	tally := &st.tally
 	if line.Result == nil {
 		st.server.OnProblem(Report{Topic: st.Topic, Problem: line.Problem, Refused: 1})
-		if tally.Skipped++; tally.Skipped <= publish.ReportedSkips {
+		if tally.Skipped++; line.MayKeep {
 			tally.Failures = append(tally.Failures, api.Result{Line: line.Number, State: api.StateSkipped, Error: line.Problem})
 		} else {
 			tally.ErrorsOmitted += int64(len(line.Problem.Errors)) + line.Problem.ErrorsOmitted

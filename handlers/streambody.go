@@ -39,7 +39,8 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.from.Read(p)
 	b.setReading(false, time.Time{})
-	switch b.ended = errors.Is(err, io.EOF); {
+	b.ended = errors.Is(err, io.EOF)
+	switch {
 	case err == nil || b.ended:
 		return n, err
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -58,7 +59,8 @@ func brokenStream() *api.Problem {
 func (b *streamBody) setReading(reading bool, deadline time.Time) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.reading = reading && !b.stopped; !b.stopped {
+	b.reading = reading && !b.stopped
+	if !b.stopped {
 		_ = b.control.SetReadDeadline(deadline)
 	}
 	return !b.stopped

@@ -34,7 +34,8 @@ type Parser struct {
 // Reset starts on a document, after any byte order mark. Reset(nil) frees the memory of the last one.
 func (p *Parser) Reset(document []byte) {
 	p.document = TrimBOM(document)
-	p.bomBytes, p.source, p.err = len(document)-len(p.document), *bytes.NewBuffer(p.document), nil
+	p.bomBytes, p.source = len(document)-len(p.document), *bytes.NewBuffer(p.document)
+	p.err = precheck(p.document, p.bomBytes)
 	if cap(p.scratch) > Window {
 		p.scratch = nil
 	}

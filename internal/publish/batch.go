@@ -149,7 +149,7 @@ func (b *Batch) Build() (problem *api.Problem) {
 	switch {
 	case b.builder.noMemory != nil:
 		return b.outOfMemory(len(plain))
-	case problem != nil && canSkip(problem) && b.expired(): // The parser may have stopped early.
+	case b.builder.timedOut:
 		return b.deadlineExceeded()
 	case problem != nil:
 		return problem
@@ -206,9 +206,10 @@ func (b *Batch) Close() {
 	idle.Put(b)
 }
 
-func (b *Batch) expired() bool { return time.Now().After(b.Deadline()) }
-
 func (b *Batch) deadlineExceeded() *api.Problem {
+	if b.builder.routeErr != nil { // The wait for the route took the time.
+		return ProblemOf(b.builder.routeErr)
+	}
 	return api.NewProblem(api.CodeDeadlineExceeded, fmt.Sprintf(
 		"the timeout of %v passed while the body was being parsed; send less at once, or allow a longer timeout", b.Deadline().Sub(b.Start)))
 }

@@ -31,6 +31,9 @@ type builder struct {
 	deadline     time.Time
 	parser       body.Parser
 	routeFetched bool
+	routeErr     *producerpool.Error
+	// timedOut is set once the deadline has stopped the parsing.
+	timedOut bool
 
 	// memory pays for what the builder allocates, in steps. unreserved is the part not paid for yet.
 	memory     body.Memory
@@ -90,6 +93,12 @@ func (b *builder) fromPayload(payload []byte, m *producerpool.Message) *api.Prob
 // finish is the last step of every message.
 func (b *builder) finish(fields *api.MessageFields, m *producerpool.Message) *api.Problem {
 	m.Payload = b.payload
+	if room := len(fields.Properties); room > 0 {
+		if b.Trace != (Trace{}) {
+			room += 2
+		}
+		m.Properties = make([]producerpool.Property, 0, room)
+	}
 	fillMessage(m, fields)
 	if problem := b.extract(m); problem != nil {
 		return problem
@@ -125,7 +134,7 @@ func (b *builder) prepare(m *producerpool.Message) *api.Problem {
 		b.routeFetched = true
 		ctx, cancel := context.WithDeadline(b.ctx, b.waitUntil())
 		defer cancel()
-		config.FetchRoute(ctx, b.Topic)
+		b.routeErr = config.FetchRoute(ctx, b.Topic)
 	}
 	return ProblemOf(config.Pool.Prepare(b.Topic, m))
 }
@@ -165,9 +174,9 @@ func (t *Trace) addTo(m *producerpool.Message) {
 
 // encodedBytes is the memory that preparing added to a message, and that claiming its idempotency key will add.
 func encodedBytes(m *producerpool.Message) int64 {
-	const propertyBytes, claimBytes = 32, 1024
+	const propertyBytes, keyBytes, claimBytes = 40, 20, 1024
 	encoded := m.Encoded()
-	size := len(encoded.Metadata) + propertyBytes*cap(m.Properties)
+	size := len(encoded.Metadata) + propertyBytes*cap(m.Properties) + keyBytes*cap(m.LookupKeys)
 	if m.IdempotencyKey != "" {
 		size += claimBytes
 	}

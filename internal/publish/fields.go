@@ -3,7 +3,6 @@ package publish
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -94,7 +93,6 @@ func (p *Pipeline) CheckFields(fields *api.MessageFields, prefix string, errs *E
 func fillMessage(m *producerpool.Message, fields *api.MessageFields) {
 	m.Key, m.Tag, m.LookupKeys = fields.Key, fields.Tag, fields.LookupKeys
 	m.IdempotencyKey = fields.IdempotencyKey
-	m.Properties = slices.Grow(m.Properties, len(fields.Properties))
 	for _, property := range fields.Properties {
 		m.Properties = append(m.Properties, producerpool.Property(property))
 	}

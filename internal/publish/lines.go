@@ -71,11 +71,10 @@ func (r *streamReader) endLine() {
 
 func (r *streamReader) skip(line Line) error {
 	size := problemBytes(line.Problem)
-	if r.skipped++; r.skipped <= ReportedSkips {
-		if err := r.buffers.Grow(size); err != nil {
-			return err
-		}
-		size = 0
+	if line.MayKeep = r.keptSkips < maxKeptSkips && r.buffers.Grow(size) == nil; line.MayKeep {
+		r.keptSkips, size = r.keptSkips+1, 0
+	} else {
+		r.keptSkips = maxKeptSkips // The reply's list has no gaps.
 	}
 	return r.add(line, nil, size)
 }

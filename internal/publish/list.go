@@ -1,8 +1,10 @@
 package publish
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"mqgateway/api"
 	"mqgateway/internal/body"
@@ -28,7 +30,9 @@ func (b *Batch) readList(document []byte) *api.Problem {
 	r := listReader{Batch: b, parser: &b.builder.parser}
 	r.parser.Reset(document)
 	problem, finished := r.readEnvelope()
-	if err := r.parser.End(); err != nil && finished {
+	if err := r.parser.End(); errors.Is(err, body.ErrDeadline) {
+		return b.deadlineExceeded()
+	} else if err != nil && finished {
 		return Invalid("body", fmt.Sprintf("%v; %s, or send one message a line to /stream", err, listExample))
 	}
 	if problem != nil {
@@ -94,8 +98,7 @@ func (r *listReader) readMessages() *api.Problem {
 		if r.builder.noMemory != nil {
 			return r.builder.noMemory
 		}
-		// A message can look invalid only because the deadline stopped its parser.
-		if (problem != nil || r.Count%messagesPerClockCheck == 0) && r.expired() {
+		if r.builder.timedOut || r.Count%messagesPerClockCheck == 0 && time.Now().After(r.Deadline()) {
 			return r.deadlineExceeded()
 		}
 	}

@@ -15,10 +15,8 @@ const (
 	// MaxEntries bounds one message's properties, and its look-up keys, while they are being read.
 	// More could not fit into its encoded properties.
 	MaxEntries = 8000
-	// entryBytes is about what a string costs in a list, apart from its text.
-	entryBytes = 32
-	// maxNameBytes is longer than any known name, even if all its letters are escaped.
-	maxNameBytes = 128
+	// maxNameBytes holds all that a reply repeats of a name, even if every letter is escaped.
+	maxNameBytes = 1024
 )
 
 // fromObject makes a message of the parser's next value, such as {"text":"hello","key":"a"}.
@@ -96,7 +94,7 @@ func (b *builder) readField(name []byte) {
 
 // text copies a value, once there is memory for the copy.
 func (b *builder) text(value body.Value) (string, error) {
-	if !b.hold(int64(len(value) + entryBytes)) {
+	if !b.hold(int64(len(value))) {
 		return "", b.noMemory
 	}
 	return value.Text()
@@ -180,7 +178,7 @@ func (b *builder) readProperties() (err error) {
 			err = fmt.Errorf("a name %w", nameErr)
 		case valueErr != nil:
 			b.errors.Add("properties."+Shorten(name), valueErr)
-			b.free(int64(len(quoted) + len(value) + 2*entryBytes))
+			b.free(int64(len(quoted) + len(value)))
 		default:
 			b.fields.Properties = append(b.fields.Properties, api.Property{Name: name, Value: given})
 		}

@@ -28,8 +28,8 @@ type Config struct {
 	Next Publisher
 	// Check may refuse a prepared message. A message without a payload stands for a request's defaults.
 	Check func(ctx context.Context, topic string, m *producerpool.Message, deadline time.Time) error
-	// FetchRoute returns when the topic's route is in memory, or cannot be fetched.
-	FetchRoute func(ctx context.Context, topic string)
+	// FetchRoute returns nil once the topic's route is in memory.
+	FetchRoute func(ctx context.Context, topic string) *producerpool.Error
 	Validator  *api.Validator
 	// Drained is closed after the Pool. It ends the streams that are waiting for input.
 	Drained <-chan struct{}

@@ -30,6 +30,7 @@ func (b *builder) extract(m *producerpool.Message) (problem *api.Problem) {
 				err = errors.New("the payload has nothing there; give it a value, or fix the pointer")
 			}
 			if *field = found; err != nil {
+				b.timedOut = b.timedOut || errors.Is(err, body.ErrDeadline)
 				return Invalid(name, Quote(from.Text)+": "+err.Error())
 			}
 			b.hold(int64(len(found)))

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// ReportedSkips is how many skipped lines a Stream's Report may keep. The stream reserves memory for them.
-	ReportedSkips = 1000
+	// maxKeptSkips is how many skipped lines a reply lists.
+	maxKeptSkips = 1000
 	// PermitEvery is how often a waiting stream makes sure that it may go on.
 	PermitEvery = time.Second
 )
@@ -32,6 +32,8 @@ type Line struct {
 	// Result is nil if the line was skipped. Problem then says why.
 	Result  *producerpool.Result
 	Problem *api.Problem
+	// MayKeep is set if the stream has reserved memory for the Problem until its end.
+	MayKeep bool
 }
 
 // A Stream publishes a body of any length. It sends one chunk of lines at a time, which keeps

@@ -44,7 +44,7 @@ type streamReader struct {
 	chunkLines atomic.Int64
 	// lineMemory is for a line that needs more than the read window, while that line is being read.
 	lineMemory *producerpool.Reservation
-	skipped    int
+	keptSkips  int
 	// readErr is the body's own error, which a decompressor may replace.
 	readErr error
 
@@ -170,7 +170,7 @@ func (r *streamReader) add(line Line, m *producerpool.Message, size int64) error
 	return nil
 }
 
-// Grow reserves memory for a long line. It waits only for this stream's own chunks, because
+// Grow reserves memory for a long line, and starts the time in which the line must arrive. It waits only for this stream's own chunks, because
 // two half-read lines of different streams would wait for each other.
 func (r *streamReader) Grow(bytes int64) error {
 	r.body.FixDeadline(true)
