@@ -43,6 +43,8 @@ type gateway struct {
 
 	stages
 
+	// detached is read-locked by each request that may outlast its handler. Unlike a WaitGroup, it allows a start during the wait.
+	detached sync.RWMutex
 	stopping atomic.Bool
 	drained  chan struct{}
 	// closers run in reverse order.
@@ -64,7 +66,8 @@ func Serve(ctx context.Context, options Options) error {
 func (g *gateway) open(ctx context.Context) error {
 	g.drained, g.log = make(chan struct{}), g.Logger.Handler().(queuedHandler).queue
 	g.onClose(g.log.flush)
-	slog.SetDefault(g.Logger) // Libraries that use the log package would otherwise wait for stderr.
+	g.onClose(g.awaitDetached) // It runs after the stages have closed, which ends all waits.
+	slog.SetDefault(g.Logger)  // Libraries that use the log package would otherwise wait for stderr.
 	g.runUntilClose(ctx, newMemoryMonitor(g.Settings.MaxPendingBytes, g.Logger).run)
 	for _, warning := range g.Settings.Warnings {
 		g.Logger.Warn(warning)

@@ -102,6 +102,7 @@ func (g *gateway) shutDown(ctx context.Context) error {
 	defer cancelDrain()
 	g.warnIf(g.pool.Close(drain), "the drain did not finish within --drain-timeout")
 	g.publisher.CancelWaits()
+	g.checker.Close()
 	close(g.drained)
 
 	grace, cancelGrace := context.WithTimeout(ctx, replyGrace)

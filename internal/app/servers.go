@@ -22,6 +22,7 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		Ready:          g.ready,
 		Drained:        g.drained,
 		Connections:    func() int { return int(g.connections.open.Load()) },
+		Go:             g.goDetached,
 		OpenAPI:        mqgateway.OpenAPI(),
 		ValidateTopic:  g.validateTopic,
 		CheckMessage:   g.checker.Check,
@@ -51,4 +52,17 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 	g.onClose(func() { g.warnIf(metrics.Close(ctx), "closing the metrics") })
 	g.opsServer = newOpsServer(g.opsHandler(ctx, counters, public, metrics), g.Logger)
 	return nil
+}
+
+func (g *gateway) goDetached(request func()) {
+	g.detached.RLock()
+	go func() {
+		defer g.detached.RUnlock()
+		request()
+	}()
+}
+
+func (g *gateway) awaitDetached() {
+	g.detached.Lock()
+	defer g.detached.Unlock()
 }
