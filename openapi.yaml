@@ -131,7 +131,7 @@ paths:
         for every message; a message's own `key` or `partition` replaces either default.
 
         If any message is `failed` or `unknown`, the reply is the problem of the worst result,
-        with `results` beside it. Send again only what was not stored.
+        that also has `results`. Send again only what was not stored.
       parameters:
         - $ref: "#/components/parameters/Key"
         - $ref: "#/components/parameters/Partition"
@@ -465,7 +465,7 @@ components:
     Tracestate:
       name: tracestate
       in: header
-      description: Passed on beside a valid `traceparent` header, and otherwise dropped.
+      description: Passed on with a valid `traceparent` header, and otherwise dropped.
       schema: { type: string }
   responses:
     Batch:

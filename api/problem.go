@@ -31,12 +31,12 @@ type Problem struct { //nolint:errname // The RFC names it.
 	Outcome   Outcome `json:"outcome"`
 	// ID is the message's id, once it has been given one.
 	ID string `json:"id,omitempty"`
-	// Errors lists the fields at fault in bad input.
+	// Errors lists the wrong fields of bad input.
 	Errors []FieldError `json:"errors,omitempty"`
 	// ErrorsOmitted counts the errors that are not listed. With Batch or Stream, it includes those of their messages.
 	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
 
-	// One of these is set if a batch or stream failed after it had begun. In JSON its fields stand beside the others.
+	// One of these is set if a batch or stream failed after it had begun. In JSON its fields are not nested.
 	Batch  *BatchReply  `json:"-"`
 	Stream *StreamReply `json:"-"`
 }
@@ -52,7 +52,7 @@ type flatProblem struct {
 	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
 }
 
-// MarshalJSON puts the fields of Batch or Stream beside the others.
+// MarshalJSON puts the fields of Batch or Stream at the same level as the others.
 func (p Problem) MarshalJSON() ([]byte, error) {
 	return json.Marshal(flatProblem{(*plainProblem)(&p), p.Batch, p.Stream, p.ErrorsOmitted})
 }
@@ -65,7 +65,7 @@ func (p *Problem) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// A FieldError is one fault in a request.
+// A FieldError is one error in a request.
 type FieldError struct {
 	// Line is set in a stream.
 	Line int64 `json:"line,omitempty"`

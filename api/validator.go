@@ -62,7 +62,7 @@ func explain(rule validator.FieldError) string {
 		return "must be " + strings.ReplaceAll(rule.Param(), " ", " or ")
 	case "excluded_with":
 		if rule.Param() == "Key" {
-			return "cannot stand beside key, which also chooses the partition; send one of the two"
+			return "cannot be given together with key, which also chooses the partition; send one of the two"
 		}
 		return "only one of delay, deliver_at and delay_level can be given; leave the others out"
 	default:

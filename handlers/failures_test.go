@@ -156,7 +156,7 @@ func TestRefusalsAreCountedOnce(t *testing.T) {
 	g.Post(messages, "x").Problem(api.CodeShuttingDown)
 
 	if want := "orders invalid_request 1\n invalid_request 1\norders partition_full 1\norders shutting_down 1\n"; refused.String() != want {
-		t.Errorf("OnProblem heard\n%swant\n%s", &refused, want)
+		t.Errorf("OnProblem got\n%swant\n%s", &refused, want)
 	}
 }
 

@@ -93,8 +93,8 @@ func FuzzBatch(f *testing.F) {
 		valid := len(envelope) == 1 && envelope[0].name == "messages" && json.Unmarshal(envelope[0].value, &elements) == nil &&
 			len(elements) <= api.MaxBatchMessages
 		if !reply.ok {
-			doubtful := slices.ContainsFunc(elements, func(e json.RawMessage) bool { return !expectMessage(e).certain })
-			if len(reply.payloads) > 0 || valid && (skip || !doubtful) {
+			uncertain := slices.ContainsFunc(elements, func(e json.RawMessage) bool { return !expectMessage(e).certain })
+			if len(reply.payloads) > 0 || valid && (skip || !uncertain) {
 				t.Fatalf("stored %q, and answered %s", reply.payloads, reply.text)
 			}
 			return

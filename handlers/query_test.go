@@ -68,7 +68,7 @@ func TestBadQueryNamesTheFieldAndTheFix(t *testing.T) {
 		{"timeout=1s&timeout=2s", "timeout", "twice"},
 		{"prop.a=1&prop.b=1&prop.a=2", "prop.a", "twice"},
 
-		{"key=a&partition=0", "partition", "beside key"},
+		{"key=a&partition=0", "partition", "together with key"},
 		{"partition=-1", "partition", "at least 0"},
 		{"partition=1.5", "partition", "whole number"},
 		{"partition=", "partition", "whole number"},

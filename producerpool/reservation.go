@@ -9,7 +9,7 @@ import (
 const (
 	// messageOverhead is about what the pool's own records of one message take.
 	messageOverhead = 512
-	// firstMessageRoom is reserved beside a body, so that a single message seldom needs more.
+	// firstMessageRoom is reserved in addition to a body, so that a single message seldom needs more.
 	firstMessageRoom = 2 * messageOverhead
 )
 

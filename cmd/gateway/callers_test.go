@@ -34,7 +34,7 @@ func makeCertificate(t *testing.T) testcert.Files {
 func (p *process) postTrusting(authority testcert.Files, http2 bool, token string) string {
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority.Roots, MinVersion: tls.VersionTLS12}, ForceAttemptHTTP2: http2}
 	defer transport.CloseIdleConnections()
-	client := http.Client{Transport: transport, Timeout: patience}
+	client := http.Client{Transport: transport, Timeout: waitTimeout}
 	response, err := client.Post("https://any:"+token+"@"+p.listen+"/v1/topics/orders/messages", "text/plain", strings.NewReader("x"))
 	if err != nil {
 		return err.Error()

@@ -41,7 +41,7 @@ func dialAndSend(t *testing.T, address string, config *tls.Config, text string) 
 		conn = tls.Client(conn, config)
 	}
 	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 	_, err = io.WriteString(conn, text)
 	must(t, err)
 	return conn

@@ -179,8 +179,8 @@ func TestRedisEntriesOfFormat1StillOpen(t *testing.T) {
 	}
 	expect(t, gateway.publish("orders", "key=order-7"), `"partition":0,`)
 	expect(t, describe("deleted"), "nameserver_unreachable")
-	if log := gateway.stderr.String(); strings.Contains(log, "rubbish") {
-		t.Errorf("an entry was taken for rubbish:\n%s", log)
+	if log := gateway.stderr.String(); strings.Contains(log, "corrupt") {
+		t.Errorf("an entry was taken for a corrupt one:\n%s", log)
 	}
 }
 

@@ -72,7 +72,7 @@ func expectStatus(t *testing.T, gateway *process, want int) {
 		if got != want {
 			t.Errorf("exit %d, want %d", got, want)
 		}
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		t.Error("the gateway does not exit")
 	}
 }

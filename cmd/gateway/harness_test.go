@@ -19,7 +19,7 @@ import (
 // asProgram makes the test binary act as the gateway, for the tests that send real signals.
 const asProgram = "TEST_RUN_AS_GATEWAY"
 
-const patience = 15 * time.Second
+const waitTimeout = 15 * time.Second
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) != "" {
@@ -62,7 +62,7 @@ func (o *output) await(t *testing.T, pattern string) []string {
 // await returns the groups of the first match of pattern in what read gives.
 func await(t *testing.T, pattern string, read func() string) []string {
 	t.Helper()
-	expression, deadline, tick := regexp.MustCompile(pattern), time.After(patience), time.Tick(5*time.Millisecond)
+	expression, deadline, tick := regexp.MustCompile(pattern), time.After(waitTimeout), time.Tick(5*time.Millisecond)
 	for {
 		text := read()
 		if groups := expression.FindStringSubmatch(text); groups != nil {
@@ -102,7 +102,7 @@ func start(t *testing.T, command string, args ...string) *process {
 
 func (p *process) attach() {
 	p.t.Helper()
-	p.client = &http.Client{Transport: &http.Transport{}, Timeout: patience}
+	p.client = &http.Client{Transport: &http.Transport{}, Timeout: waitTimeout}
 	p.t.Cleanup(func() {
 		p.client.CloseIdleConnections()
 		p.signal()
@@ -153,7 +153,7 @@ func (p *process) awaitMetric(line string) {
 // finish runs a command that ends by itself, and returns its status and all that it printed.
 func finish(t *testing.T, args ...string) (int, string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	var printed output
 	return run(ctx, args, &printed, &printed), printed.String()

@@ -49,7 +49,7 @@ func TestUnfinishedHeadersAreClosedOnlyWhenMemoryIsLow(t *testing.T) {
 	}
 
 	low := startProgram(t, []string{"dev"}, withMemoryLimit("1MiB"))
-	low.client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+	low.client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: waitTimeout}
 	upload := dialAndSend(t, low.listen, nil, uploadHeader)
 	expectStatusLine(t, upload, "100 Continue")
 	for _, address := range []string{low.listen, low.ops} {

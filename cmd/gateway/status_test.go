@@ -30,7 +30,9 @@ func TestStatusSaysWhyTheGatewayIsNotReady(t *testing.T) {
 	address := cluster.NameServerAddresses()[0]
 	cluster.NameServers()[0].Stop()
 	gateway := start(t, "serve", "--nameserver", address)
-	expect(t, gateway.get(gateway.ops+"/status.json"), `"unready":"NameServer `+address, `"state":"not answering"`, `"topics":[]`)
+	status := func() string { return gateway.get(gateway.ops + "/status.json") }
+	await(t, `"state":"not answering"`, status)
+	expect(t, status(), `"unready":"NameServer `+address, `"topics":[]`)
 }
 
 func TestStatusIsBoundedAndShowsProblemsFirst(t *testing.T) {

@@ -54,7 +54,7 @@ func against(cluster *testcluster.Cluster, args ...string) []string {
 
 // startReading runs tail or find.
 func startReading(t *testing.T, args []string) *process {
-	ctx, signal := context.WithTimeout(context.Background(), 4*patience)
+	ctx, signal := context.WithTimeout(context.Background(), 4*waitTimeout)
 	status := make(chan int, 1)
 	p := &process{t: t, signal: signal, wait: sync.OnceValue(func() int { return <-status })}
 	go func() { status <- run(ctx, args, &p.stdout, &p.stderr) }()

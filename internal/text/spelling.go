@@ -12,7 +12,7 @@ func Nearest(name string, known []string) (string, bool) {
 		if len(name) > len(folded)+allowed { // Too long to match, so a huge name costs no more than a short one.
 			continue
 		}
-		if edits := Distance(name, folded); edits <= allowed && (best == "" || edits < least) {
+		if edits := distance(name, folded); edits <= allowed && (best == "" || edits < least) {
 			best, least = candidate, edits
 		}
 	}
@@ -24,8 +24,8 @@ func Fold(name string) string {
 	return strings.ToLower(strings.ReplaceAll(strings.ReplaceAll(name, "_", ""), "-", ""))
 }
 
-// Distance counts the insertions, deletions, changes and swaps of adjacent bytes that turn a into b.
-func Distance(a, b string) int {
+// distance counts the insertions, deletions, changes and swaps of adjacent bytes that turn a into b.
+func distance(a, b string) int {
 	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j

@@ -8,7 +8,7 @@ import (
 	"mqgateway/internal/backend/rocketmq/wire"
 )
 
-// recordOverhead is charged for each message beside its bytes, so tiny ones are bounded too.
+// recordOverhead is charged for each message in addition to its bytes, so tiny ones are bounded too.
 const recordOverhead = 320
 
 // record is a message in a queue, or on its way to one. Nothing changes it once it is in a queue.

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// EntryOverhead is what a batch entry takes beside its body and properties.
+	// EntryOverhead is what a batch entry takes in addition to its body and properties.
 	EntryOverhead = 22
 	// MaxBatchEntries is the most that a 5.x broker can count in one batch.
 	MaxBatchEntries = 32767
