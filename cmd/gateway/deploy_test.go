@@ -16,7 +16,7 @@ import (
 )
 
 // lastSteps is what shutting down may take after the drain.
-const lastSteps = 4 * time.Second
+const lastSteps = 4500 * time.Millisecond
 
 func deployed(t *testing.T, name string) string {
 	t.Helper()

@@ -40,7 +40,7 @@ func TestCancelledHTTP2SendsDoNotHoldUpTheirConnection(t *testing.T) {
 
 	ctx, cancel = context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
-	expect(t, post(ctx, "partition=3"), "200 OK")
+	expect(t, post(ctx, "partition=7"), "200 OK")
 	expect(t, topic(), `"pending":250`)
 	cluster.Broker("broker-a").Thaw()
 	await(t, `"stored":252`, func() string { return gateway.get(gateway.listen + "/v1/topics") })
