@@ -82,7 +82,7 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input)
 	q := sendQuery{Input: in, route: route}
 	errs := parseQuery(x.r.URL.RawQuery, q.names, q.set)
 	q.resolveSources(x, &errs)
-	s.pipeline.CheckFields(&in.Fields, publish.PropertyPrefix, &errs)
+	errs.Append(s.validator.Message(&in.Fields)...)
 	if in.Options != (api.SendOptions{}) {
 		errs.Append(s.validator.Send(&in.Options)...)
 	}

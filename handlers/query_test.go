@@ -124,6 +124,7 @@ func TestHeadersThatCannotBeHonouredAreRefused(t *testing.T) {
 	wantFault(t, g.Post(messages, "x", "Content-Encoding", "br"), api.CodeUnsupportedMediaType, "Content-Encoding", "without")
 	wantFault(t, g.Post(messages, "x", "Idempotency-Key", `""`), api.CodeInvalidRequest, "Idempotency-Key", "leave it out")
 	wantFault(t, g.Post(messages, "x", "Content-Type", "text/\xff"), api.CodeInvalidRequest, "Content-Type", "UTF-8")
+	wantFault(t, g.Post(messages, "x", "Content-Type", "c/d", "Ce-Contenttype", "a/b"), api.CodeInvalidRequest, "Content-Type", "twice")
 	wantFault(t, g.Post(messages+"?prop.contentType=a/b", "x", "Content-Type", "c/d"), api.CodeInvalidRequest, "prop.contentType", "Content-Type")
 	wantNothingSent(t, g)
 	find(t, g, g.Post(messages+"?prop.contentType=a/b", "x", "Content-Type", "a/b", "Content-Encoding", "identity"))

@@ -1,7 +1,11 @@
 package handlers
 
 import (
+	"cmp"
+	"net"
+	"net/http"
 	"strconv"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -12,6 +16,78 @@ import (
 	"mqgateway/internal/publish"
 	"mqgateway/producerpool"
 )
+
+const maxAttributeBytes = 256
+
+// startRequestSpan follows OpenTelemetry's conventions for HTTP servers, but leaves out the query,
+// which holds keys and properties.
+func (s *server) startRequestSpan(x *exchange) *api.Problem {
+	if s.tracer == nil {
+		return nil
+	}
+	r := x.r
+	method, name := r.Method, r.Method
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodOptions, http.MethodConnect, http.MethodTrace:
+	default:
+		method, name = "_OTHER", "HTTP"
+	}
+	scheme := "http"
+	if r.TLS != nil {
+		scheme = "https"
+	}
+	attributes := []attribute.KeyValue{
+		attribute.String("http.request.method", method),
+		attribute.String("url.scheme", scheme),
+		attribute.String("url.path", exportable(r.URL.EscapedPath())),
+	}
+	if pattern := x.routing.chi.RoutePattern(); pattern != "" {
+		name += " " + pattern
+		attributes = append(attributes, attribute.String("http.route", pattern))
+	}
+	ctx := continueTrace(r.Context(), x.traceContext())
+	_, span := s.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attributes...))
+	x.span.request = span
+	if !span.IsRecording() {
+		return nil
+	}
+	span.SetAttributes(attribute.String("network.protocol.version", strings.Replace(strings.TrimPrefix(r.Proto, "HTTP/"), "2.0", "2", 1)))
+	if method != r.Method {
+		span.SetAttributes(attribute.String("http.request.method_original", exportable(r.Method)))
+	}
+	if host, _, err := net.SplitHostPort(r.RemoteAddr); err == nil {
+		span.SetAttributes(attribute.String("client.address", host))
+	}
+	if agent := r.UserAgent(); agent != "" {
+		span.SetAttributes(attribute.String("user_agent.original", exportable(agent)))
+	}
+	return nil
+}
+
+func (x *exchange) endSpans() {
+	status, problem := x.reply.status, x.problem
+	x.span.end(problem)
+	span := x.span.request
+	if span == nil {
+		return
+	}
+	span.SetAttributes(attribute.Int("http.response.status_code", status))
+	if status >= http.StatusInternalServerError { // A 4xx is the caller's error, and not the server's.
+		var code string
+		if problem != nil {
+			code = string(problem.Code)
+		}
+		span.SetAttributes(attribute.String("error.type", cmp.Or(code, strconv.Itoa(status))))
+		span.SetStatus(codes.Error, "")
+	}
+	span.End()
+}
+
+// exportable bounds a caller's text. Invalid UTF-8 in one span would fail the export of its whole batch.
+func exportable(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxAttributeBytes)], "\uFFFD")
+}
 
 // A sendSpan follows OpenTelemetry's conventions for messaging. The zero value records nothing.
 type sendSpan struct {

@@ -104,12 +104,9 @@ func changedTopic(change redis.XMessage) string {
 
 // watch follows the fleet's announcements until the cache is closed.
 func (c *Cache) watch() {
-	for {
+	for ; c.ctx.Err() == nil; _ = wait.For(c.ctx, relistenAfter) {
 		if err := c.followChanges(); err != nil {
 			c.redisFailed(err)
-		}
-		if wait.For(c.ctx, relistenAfter) != nil {
-			return
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 
 	"mqgateway/internal/app"
 	"mqgateway/internal/config"
@@ -33,16 +34,20 @@ func readTopic(settings *config.Config, name string, asJSON bool, stdout, stderr
 }
 
 // checkUp runs the doctor's checks. A wrong setting is one of its findings.
-func checkUp(ctx context.Context, load func() (*config.Config, error), topic string, stdout io.Writer) error {
+func (l *commandLine) checkUp(ctx context.Context, stdout io.Writer) error {
 	return inspect.Doctor(ctx, func() (inspect.Setup, error) {
-		settings, err := load()
+		settings, err := app.LoadSettings(l.settings, l.values, os.Environ())
+		if err == nil {
+			err = app.CheckCallerFiles(settings, func(warning string) { settings.Warnings = append(settings.Warnings, warning) })
+		}
 		if err != nil {
 			return inspect.Setup{}, err
 		}
 		client, err := app.OpenBackend(settings, nil)
+		topic := settings.Topic(l.topic)
 		return inspect.Setup{
 			Client: client, Warnings: settings.Warnings,
-			Topic: topic, KeyProperty: settings.Topic(topic).Producer.KeyProperty, AutoCreate: settings.Topic(topic).Route.AutoCreate,
+			Topic: l.topic, KeyProperty: topic.Producer.KeyProperty, AutoCreate: topic.Route.AutoCreate,
 			Redis: redisconn.Config{Target: settings.Redis, Fleet: settings.Fleet(), PasswordFile: settings.RedisPasswordFile},
 		}, err
 	}, stdout)

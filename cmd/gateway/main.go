@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"mqgateway/internal/app"
-	"mqgateway/internal/config"
 	"mqgateway/internal/inspect"
 	"mqgateway/internal/text"
 )
@@ -72,14 +71,10 @@ func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (in
 		return exitFailure, say(stdout, l.helpText())
 	case l.name == "version":
 		return exitFailure, say(stdout, versionLine())
+	case l.name == "doctor":
+		return exitFailure, l.checkUp(ctx, stdout)
 	}
 	settings, err := app.LoadSettings(l.settings, l.values, os.Environ())
-	if l.name == "doctor" { // A wrong setting is one of its findings.
-		if err == nil {
-			err = app.CheckCallerFiles(settings, func(warning string) { settings.Warnings = append(settings.Warnings, warning) })
-		}
-		return exitFailure, checkUp(ctx, func() (*config.Config, error) { return settings, err }, l.topic, stdout)
-	}
 	if err != nil {
 		return exitUsage, err
 	}

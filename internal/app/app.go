@@ -11,15 +11,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"mqgateway/internal/auth"
 	"mqgateway/internal/config"
 	"mqgateway/internal/telemetry"
 )
-
-// flushTimeout bounds the export of the last spans.
-const flushTimeout = 2 * time.Second
 
 // Options are what a gateway runs with.
 type Options struct {
@@ -86,9 +82,7 @@ func (g *gateway) open(ctx context.Context) error {
 	if err := g.openPool(ctx, counters); err != nil {
 		return err
 	}
-	if err := g.openPublisher(counters); err != nil {
-		return err
-	}
+	g.openPublisher(counters)
 	g.openChecker()
 	return g.openServers(ctx, counters)
 }

@@ -14,15 +14,16 @@ import (
 // rocketMQConfig says how every command reaches the cluster. The logger may be nil.
 func rocketMQConfig(c *config.Config, logger *slog.Logger) rocketmq.Config {
 	return rocketmq.Config{
-		NameServers:     c.NameServers,
-		BrokerAddresses: c.BrokerAddresses,
-		ProducerGroup:   c.ProducerGroup,
-		Namespace:       c.Namespace,
-		NamespaceMode:   rocketmq.NamespaceMode(c.NamespaceMode),
-		DelayLevels:     c.DelayLevels,
-		Credentials:     rocketmq.Credentials{AccessKey: rocketmq.Secret(c.AccessKey), SecretKey: rocketmq.Secret(c.SecretKey)},
-		TLS:             rocketmq.TLS(c.BrokerTLS),
-		Logger:          logger,
+		NameServers:       c.NameServers,
+		BrokerAddresses:   c.BrokerAddresses,
+		ProducerGroup:     c.ProducerGroup,
+		Namespace:         c.Namespace,
+		NamespaceInHeader: c.NamespaceMode == "header",
+		DelayLevels:       c.DelayLevels,
+		AccessKey:         rocketmq.Secret(c.AccessKey),
+		SecretKey:         rocketmq.Secret(c.SecretKey),
+		TLS:               rocketmq.TLS(c.BrokerTLS),
+		Logger:            logger,
 	}
 }
 

@@ -2,19 +2,17 @@ package app
 
 import (
 	"context"
+	"net/http"
 
 	"mqgateway"
 	"mqgateway/handlers"
+	"mqgateway/internal/ops"
 	"mqgateway/internal/telemetry"
 )
 
 func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters) error {
-	tracing := telemetry.NewTracing(ctx, g.Version, g.Logger)
-	g.onClose(func() {
-		ctx, cancel := context.WithTimeout(ctx, flushTimeout)
-		defer cancel()
-		g.warnIf(tracing.Close(ctx), "exporting the last spans")
-	})
+	tracer, flushSpans := telemetry.NewTracing(ctx, g.Version, g.Logger)
+	g.onClose(func() { g.warnIf(flushSpans(), "exporting the last spans") })
 	public, err := handlers.New(handlers.Config{
 		Pool:           g.pool,
 		Publisher:      g.publisher,
@@ -24,10 +22,10 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		Connections:    func() int { return int(g.connections.open.Load()) },
 		Go:             g.goDetached,
 		OpenAPI:        mqgateway.OpenAPI(),
-		ValidateTopic:  g.validateTopic,
+		ValidateTopic:  g.client.ValidateTopic,
 		CheckMessage:   g.checker.Check,
 		Identify:       g.callers.Identify,
-		TracerProvider: tracing.Provider(),
+		TracerProvider: tracer,
 		OnProblem: func(r handlers.Report) {
 			counters.Problem(r.Topic, string(r.Problem.Code), r.Problem.Detail, r.Refused)
 		},
@@ -40,17 +38,23 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 	if g.opsListener == nil {
 		return nil
 	}
+	return g.openOpsServer(ctx, counters, public)
+}
 
+func (g *gateway) openOpsServer(ctx context.Context, counters *telemetry.Counters, public http.Handler) (err error) {
 	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, LogDropped: g.log.dropped.Load, Version: g.Version}
-	if g.redis != nil {
-		sources.RedisUp = g.redis.Up
+	config := ops.Config{
+		Public: public, Version: g.Version, Fleet: g.Settings.Fleet(), Ready: g.ready,
+		Counters: counters, Pool: g.pool, Routes: g.routes, Client: g.client,
 	}
-	metrics, err := telemetry.NewMetrics(ctx, sources)
-	if err != nil {
+	if g.redis != nil {
+		sources.RedisUp, config.RedisAddress, config.Redis = g.redis.Up, g.Settings.Redis.String(), g.redis
+	}
+	if config.Metrics, err = telemetry.NewMetrics(ctx, sources); err != nil {
 		return err
 	}
-	g.onClose(func() { g.warnIf(metrics.Close(ctx), "closing the metrics") })
-	g.opsServer = newOpsServer(g.opsHandler(ctx, counters, public, metrics), g.Logger)
+	g.runUntilClose(ctx, counters.KeepHistory)
+	g.opsServer = newOpsServer(ops.New(config), g.Logger)
 	return nil
 }
 

@@ -83,7 +83,7 @@ func (g *gateway) openPool(ctx context.Context, counters *telemetry.Counters) (e
 	return nil
 }
 
-func (g *gateway) openPublisher(counters *telemetry.Counters) error {
+func (g *gateway) openPublisher(counters *telemetry.Counters) {
 	keys := idempotency.Config{
 		Next:     g.pool,
 		Pool:     g.pool,
@@ -99,7 +99,6 @@ func (g *gateway) openPublisher(counters *telemetry.Counters) error {
 	}
 	g.publisher = idempotency.New(keys)
 	g.onClose(g.publisher.Close)
-	return nil
 }
 
 func (g *gateway) openChecker() {
@@ -109,5 +108,3 @@ func (g *gateway) openChecker() {
 	})
 	g.onClose(g.checker.Close)
 }
-
-func (g *gateway) validateTopic(name string) error { return g.client.ValidateTopic(name) }

@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,9 +166,5 @@ func (t *tailer) adopt(holders []backend.Holder) {
 }
 
 func (t *tailer) sortedBrokers() []*broker {
-	var brokers []*broker
-	for _, name := range slices.Sorted(maps.Keys(t.brokers)) {
-		brokers = append(brokers, t.brokers[name])
-	}
-	return brokers
+	return slices.SortedFunc(maps.Values(t.brokers), func(a, b *broker) int { return cmp.Compare(a.Broker.Name, b.Broker.Name) })
 }

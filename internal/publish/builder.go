@@ -128,6 +128,9 @@ func (b *builder) prepare(m *producerpool.Message) *api.Problem {
 	if m.IdempotencyKey != "" && config.Next == nil {
 		return Invalid("idempotency_key", "is not supported here, so a repeat would be stored again; leave it out")
 	}
+	if problem := checkUnique(m.Properties); problem != nil {
+		return problem
+	}
 	b.Trace.addTo(m)
 	// With the route in memory, a wrong partition number fails only its own message.
 	if m.HasPartition && !b.routeFetched {

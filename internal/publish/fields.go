@@ -73,20 +73,16 @@ func SetText[T ~string](field *T, text string) error {
 // Trim drops the blanks, line ends and byte order mark that come with a value read from a file.
 func Trim(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, body.BOM)) }
 
-// CheckFields adds the errors that only show when all of a message's fields are known.
-// The prefix is how the request spells the name of a property.
-func (p *Pipeline) CheckFields(fields *api.MessageFields, prefix string, errs *Errors) {
-	if len(fields.Properties) > 1 {
-		seen := map[string]bool{} // on the stack while it is small
-		for _, property := range fields.Properties {
-			if seen[property.Name] {
-				errs.Add(prefix+property.Name, ErrGivenTwice)
-				break
-			}
-			seen[property.Name] = true
+// checkUnique refuses a name that is given twice, because a broker keeps one value for each.
+func checkUnique(properties []producerpool.Property) *api.Problem {
+	seen := map[string]bool{} // on the stack while it is small
+	for _, property := range properties {
+		if seen[property.Name] {
+			return Invalid("properties."+Shorten(property.Name), ErrGivenTwice.Error())
 		}
+		seen[property.Name] = true
 	}
-	errs.Append(p.config.Validator.Message(fields)...)
+	return nil
 }
 
 // fillMessage gives a message its valid fields.

@@ -34,7 +34,7 @@ func (b *builder) fromObject(m *producerpool.Message) *api.Problem {
 	if b.payloadField == "" && len(b.errors.listed) == 0 {
 		b.errors.Add("", errors.New("has no payload; give one of text, json and base64"))
 	}
-	b.pipeline.CheckFields(&b.fields, "properties.", &b.errors)
+	b.errors.Append(b.pipeline.config.Validator.Message(&b.fields)...)
 	if problem := b.errors.Problem(); problem != nil {
 		b.extraErrors += len(problem.Errors) - 1
 		return problem

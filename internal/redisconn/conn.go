@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"mqgateway/internal/wait"
 	"mqgateway/internal/watchfile"
 )
 
@@ -83,9 +84,7 @@ func (c *Conn) Close() error {
 }
 
 func (c *Conn) watch(ctx context.Context, fleet string) {
-	ticker := time.NewTicker(probeInterval)
-	defer ticker.Stop()
-	for seen := uint64(0); ; {
+	for seen := uint64(0); ctx.Err() == nil; _ = wait.For(ctx, probeInterval) {
 		keys := spreadKeys
 		if c.Up() {
 			keys = 1
@@ -97,11 +96,6 @@ func (c *Conn) watch(ctx context.Context, fleet string) {
 		reports := c.health.reports.Load()
 		c.health.probed(err, reports != seen)
 		seen = reports
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,10 +24,7 @@ type histogram struct {
 }
 
 func (h *histogram) add(elapsed time.Duration) {
-	bucket := 0
-	for bucket < len(durationBounds) && elapsed > durationBounds[bucket] {
-		bucket++
-	}
+	bucket, _ := slices.BinarySearch(durationBounds[:], elapsed)
 	h.buckets[bucket].Add(1)
 	h.micros.Add(uint64(elapsed.Round(time.Microsecond).Microseconds()))
 }

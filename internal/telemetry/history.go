@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"mqgateway/internal/wait"
 )
 
 const (
@@ -40,18 +42,11 @@ type history struct {
 
 // KeepHistory samples the counters until ctx ends, so that the send path never reads a clock for it.
 func (c *Counters) KeepHistory(ctx context.Context) {
-	ticker := time.NewTicker(HistoryStep)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			for _, counters := range c.labels.all() {
-				counters.sample()
-			}
-			c.reclaimLabels()
+	for wait.For(ctx, HistoryStep) == nil {
+		for _, counters := range c.labels.all() {
+			counters.sample()
 		}
+		c.reclaimLabels()
 	}
 }
 

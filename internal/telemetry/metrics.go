@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -95,12 +96,9 @@ func (c *Counters) of(topic string) *topicCounters {
 	if counters := c.labels.find(topic); counters != nil {
 		return counters
 	}
-	if snapshot := c.routes.Peek(topic); snapshot != nil {
-		for _, broker := range snapshot.Route.Brokers {
-			if !broker.Template {
-				return c.labels.claim(topic)
-			}
-		}
+	exists := func(broker routecache.Broker) bool { return !broker.Template }
+	if snapshot := c.routes.Peek(topic); snapshot != nil && slices.ContainsFunc(snapshot.Route.Brokers, exists) {
+		return c.labels.claim(topic)
 	}
 	return c.labels.other
 }
@@ -116,14 +114,8 @@ type MetricsConfig struct {
 	Version    string
 }
 
-// Metrics serves /metrics.
-type Metrics struct {
-	http.Handler
-	provider *sdkmetric.MeterProvider
-}
-
-// NewMetrics registers the instruments. It starts no goroutine: all work is done in a scrape.
-func NewMetrics(ctx context.Context, config MetricsConfig) (*Metrics, error) {
+// NewMetrics returns the handler of /metrics. All work is done in a scrape, so there is nothing to close.
+func NewMetrics(ctx context.Context, config MetricsConfig) (http.Handler, error) {
 	service := newResource(ctx, config.Version)
 	registry := prometheus.NewRegistry()
 	exporter, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
@@ -142,9 +134,5 @@ func NewMetrics(ctx context.Context, config MetricsConfig) (*Metrics, error) {
 		return nil, fmt.Errorf("registering metrics: %w", err)
 	}
 	// A gzip writer would hold about a megabyte to shrink a few kilobytes.
-	handler := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4})
-	return &Metrics{Handler: handler, provider: provider}, nil
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4}), nil
 }
-
-// Close ends the scrapes.
-func (m *Metrics) Close(ctx context.Context) error { return m.provider.Shutdown(ctx) }

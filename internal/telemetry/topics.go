@@ -105,10 +105,8 @@ func (l *topicLabels) reclaim(inUse func(topic string) bool) {
 
 func (l *topicLabels) all() []*topicCounters {
 	all := []*topicCounters{l.other}
-	for _, found := range l.labelled.Range {
-		if counters, ok := found.(*topicCounters); ok {
-			all = append(all, counters)
-		}
+	for _, counters := range l.labelled.Range {
+		all = append(all, counters.(*topicCounters))
 	}
 	return all
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -20,38 +21,29 @@ import (
 	"google.golang.org/grpc/grpclog"
 )
 
-// Tracing exports spans, if the standard OTEL_* variables ask for that.
-type Tracing struct{ provider *sdktrace.TracerProvider }
+// flushTimeout bounds the export of the last spans.
+const flushTimeout = 2 * time.Second
 
-// NewTracing reads the environment as CleanVariables left it, and connects to nothing before the first span.
+// NewTracing returns a provider if the standard OTEL_* variables ask for spans, and else nil. flush exports the last spans.
+// It reads the environment as CleanVariables left it, and connects to nothing before the first span.
 // It also sends what the SDK reports, about metrics too, to logger.
-func NewTracing(ctx context.Context, version string, logger *slog.Logger) *Tracing {
+func NewTracing(ctx context.Context, version string, logger *slog.Logger) (_ trace.TracerProvider, flush func() error) {
 	logSDK(logger)
+	flush = func() error { return nil }
 	if !tracesWanted() {
-		return &Tracing{}
+		return nil, flush
 	}
 	exporter, err := newExporter(ctx)
 	if err != nil {
 		logger.Warn("traces are off, because the OTEL_* variables give no working exporter", "error", err)
-		return &Tracing{}
+		return nil, flush
 	}
-	return &Tracing{sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(newResource(ctx, version)))}
-}
-
-// Provider returns nil when no spans are wanted.
-func (t *Tracing) Provider() trace.TracerProvider {
-	if t.provider == nil {
-		return nil
+	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(newResource(ctx, version)))
+	return provider, func() error {
+		ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+		defer cancel()
+		return provider.Shutdown(ctx)
 	}
-	return t.provider
-}
-
-// Close sends the spans that are left, until ctx ends.
-func (t *Tracing) Close(ctx context.Context) error {
-	if t.provider == nil {
-		return nil
-	}
-	return t.provider.Shutdown(ctx)
 }
 
 func tracesWanted() bool {

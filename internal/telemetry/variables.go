@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"os"
@@ -113,8 +114,5 @@ func (c *cleaner) cleanExporter() {
 
 // exporterOption returns the value that applies to traces.
 func exporterOption(name string) string {
-	if value := os.Getenv(tracesPrefix + name); value != "" {
-		return value
-	}
-	return os.Getenv(otlpPrefix + name)
+	return cmp.Or(os.Getenv(tracesPrefix+name), os.Getenv(otlpPrefix+name))
 }

@@ -14,8 +14,6 @@ import (
 	"mqgateway/routecache"
 )
 
-// The methods of backend.Checker.
-
 // HasUnusualDelay reports whether the delay is beyond --delay-levels, or beyond a stock broker's longest timer.
 func (c *Client) HasUnusualDelay(m *producerpool.Message) bool {
 	return m.DelayLevel > len(c.config.DelayLevels) || timerOf(m) > wire.StockMaxTimer

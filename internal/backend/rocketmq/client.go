@@ -3,8 +3,10 @@ package rocketmq
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,8 +62,11 @@ var (
 
 // New returns a Client, which connects only when it is used.
 func New(config Config) (*Client, error) {
-	if err := config.validate(); err != nil {
-		return nil, err
+	if len(config.NameServers) == 0 {
+		return nil, errors.New("no NameServer address is set; give one with --nameserver, such as 127.0.0.1:9876")
+	}
+	if isSystemTopic(config.Namespace + "%") {
+		return nil, fmt.Errorf("namespace %q would make every topic one of RocketMQ's own; use another", config.Namespace)
 	}
 	c := &Client{config: config.withDefaults()}
 	if err := c.watchFiles(); err != nil {
@@ -71,7 +76,7 @@ func New(config Config) (*Client, error) {
 	for advertised, address := range config.BrokerAddresses {
 		c.config.BrokerAddresses[escapeAddress(advertised)] = address
 	}
-	if c.config.Namespace != "" && c.config.NamespaceMode == NamespacePrefix {
+	if c.config.Namespace != "" && !c.config.NamespaceInHeader {
 		c.prefix = c.config.Namespace + "%"
 	}
 	c.group = c.prefix + c.config.ProducerGroup
@@ -85,7 +90,7 @@ func New(config Config) (*Client, error) {
 	c.addressWarnings.Interval = time.Minute
 	c.comparisons.Interval = compareEvery
 	c.longestLevels.Store(&c.config.DelayLevels)
-	c.ids.seed()
+	_, _ = rand.Read(c.ids.sender[:]) // It never fails.
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	return c, nil
 }

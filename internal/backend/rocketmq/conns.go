@@ -133,7 +133,7 @@ func (sc *sharedConn) call(ctx context.Context, code int, fields wire.Fields, bo
 // callAndRelease sends every request, and adds the namespace and the signature. It may append
 // to fields, and calls release once it is done with them and the body.
 func (sc *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.Fields, body []byte, release func()) (reply response, err error) {
-	if config := &sc.client.config; config.Namespace != "" && config.NamespaceMode == NamespaceHeader {
+	if config := &sc.client.config; config.Namespace != "" && config.NamespaceInHeader {
 		fields = append(fields, wire.Field{Name: "ns", Value: config.Namespace}, wire.Field{Name: "nsd", Value: "true"})
 	}
 	if sc.client.keys != nil {
@@ -142,7 +142,7 @@ func (sc *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.
 		reply.signature = reply.keys.signature(fields, body)
 		fields = append(fields, wire.Field{Name: "Signature", Value: reply.signature})
 	}
-	reply.Frame, err = sc.conn.CallAndRelease(ctx, &wire.Frame{
+	reply.Frame, err = sc.conn.Call(ctx, &wire.Frame{
 		Format: wire.Binary, Code: code, Version: wire.Version533, Fields: fields, Body: body,
 	}, release)
 	if err != nil {

@@ -14,14 +14,6 @@ import (
 	"mqgateway/internal/watchfile"
 )
 
-// Credentials sign requests, for ACL 1.0 and 2.0 alike. The zero value signs nothing.
-type Credentials struct {
-	AccessKey, SecretKey Secret
-}
-
-// IsSet reports whether either key is given.
-func (c Credentials) IsSet() bool { return c != Credentials{} }
-
 // A Secret is given as text, or as a file that is read again when it changes.
 type Secret struct {
 	Text, File string
@@ -45,7 +37,7 @@ type keyPair struct{ access, secret string }
 
 // watchFiles reads the keys and the authorities for the first time.
 func (c *Client) watchFiles() (err error) {
-	if given := c.config.Credentials; given.IsSet() {
+	if given := &c.config; cmp.Or(given.AccessKey, given.SecretKey) != (Secret{}) {
 		files := slices.DeleteFunc([]string{given.AccessKey.File, given.SecretKey.File}, func(path string) bool { return path == "" })
 		// One watcher for both, so that a pair that is swapped at once is read as a pair.
 		c.keys, err = watchfile.Watch("access-key-file and secret-key-file", c.config.Logger, func() (keys keyPair, err error) {

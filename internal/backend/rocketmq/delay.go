@@ -12,19 +12,10 @@ import (
 
 // checkDelay refuses a delay that no broker could accept. Other limits depend on the broker's settings.
 func checkDelay(m *producerpool.Message, now time.Time) error {
-	const onlyOne = "give only one of delay, deliver_at and delay_level"
 	const tooLong = "it is more than 68 years ahead, which no broker can be set to wait"
 	switch {
-	case m.Delay != 0 && (!m.DeliverAt.IsZero() || m.DelayLevel != 0):
-		return invalid("delay", onlyOne)
-	case !m.DeliverAt.IsZero() && m.DelayLevel != 0:
-		return invalid("deliver_at", onlyOne)
-	case m.Delay < 0:
-		return invalid("delay", "it is %v; it must be at least 0s", m.Delay)
 	case m.Delay > wire.LongestDelay:
 		return invalid("delay", tooLong)
-	case m.DelayLevel < 0:
-		return invalid("delay_level", "it is %d; it must be at least 1", m.DelayLevel)
 	case !m.DeliverAt.IsZero() && m.DeliverAt.Sub(now) > wire.LongestDelay:
 		return invalid("deliver_at", tooLong)
 	}

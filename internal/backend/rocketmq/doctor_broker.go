@@ -30,7 +30,7 @@ func (d *doctor) checkBroker(ctx context.Context, broker routecache.Broker, rout
 		reached.Text += ", advertised as " + broker.Address
 	}
 	user := "the access key"
-	if !d.config.Credentials.IsSet() {
+	if d.keys == nil {
 		user = "a client without keys"
 	}
 	topic, queue, allowed := noTopic, 0, backend.Passed.For(credentials, "%s is accepted", user)

@@ -2,7 +2,6 @@ package rocketmq
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -197,18 +196,12 @@ func checkMetadata(m *producerpool.Message, keyProperty string) error {
 			return err
 		}
 	}
-	if name, ok := repeatedName(m.Properties); ok {
-		return invalid(propertyField(name), "it is given twice, and RocketMQ keeps one value per name")
-	}
 	return nil
 }
 
 func checkKey(key, keyProperty string) error {
 	if key == "" || keyProperty == "" {
 		return nil
-	}
-	if err := ValidateKeyProperty(keyProperty); err != nil {
-		return invalid("key", "it cannot be stored with the gateway's settings: %v", err)
 	}
 	if fault := textFault(key); fault != "" {
 		return invalid("key", "it %s", fault)
@@ -246,21 +239,6 @@ func propertyField(name string) string {
 		return "properties"
 	}
 	return "properties." + name
-}
-
-func repeatedName(properties []producerpool.Property) (string, bool) {
-	var few [16]string
-	names := few[:0]
-	for _, p := range properties {
-		names = append(names, p.Name)
-	}
-	slices.Sort(names)
-	for i := 1; i < len(names); i++ {
-		if names[i] == names[i-1] {
-			return names[i], true
-		}
-	}
-	return "", false
 }
 
 // textFault says why RocketMQ would change the text, as in "is not valid UTF-8", or is "".

@@ -3,7 +3,6 @@ package rocketmq
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 )
@@ -30,11 +29,6 @@ func (s *idSource) millisIntoMonth(now time.Time) int64 {
 		s.month.Store(known)
 	}
 	return millis - known.began
-}
-
-func (s *idSource) seed() {
-	binary.BigEndian.PutUint64(s.sender[:], rand.Uint64())
-	binary.BigEndian.PutUint16(s.sender[8:], uint16(rand.Uint32()))
 }
 
 func (s *idSource) next(now time.Time) string {

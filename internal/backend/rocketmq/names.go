@@ -52,9 +52,9 @@ func (c *Client) validateInNamespace(topic string) error {
 	return nil
 }
 
-// ValidateKeyProperty refuses a property that cannot hold the key. The empty name means that the key is not stored.
+// ValidateKeyProperty refuses a property that cannot hold the key.
 func ValidateKeyProperty(name string) error {
-	if name == "" || name == wire.PropertyShardingKey || name == wire.PropertyKeys {
+	if name == wire.PropertyShardingKey || name == wire.PropertyKeys {
 		return nil
 	}
 	if fault := textFault(name); fault != "" {

@@ -123,9 +123,9 @@ func TestSendsShareAConnectionUntilTheBrokerSaysGoAway(t *testing.T) {
 }
 
 func TestNamespaceReachesEveryServerInEitherMode(t *testing.T) {
-	for mode, want := range map[rocketmq.NamespaceMode]struct{ prefix, fields, instance string }{
-		rocketmq.NamespacePrefix: {"shop%", " ", "shop"},
-		rocketmq.NamespaceHeader: {"", "shop true", ""},
+	for inHeader, want := range map[bool]struct{ prefix, fields, instance string }{
+		false: {"shop%", " ", "shop"},
+		true:  {"", "shop true", ""},
 	} {
 		simtest.Run(t, testcluster.Config{Brokers: 1}, func(t *testing.T, w *simtest.World) {
 			topic := want.prefix + testTopic
@@ -137,18 +137,18 @@ func TestNamespaceReachesEveryServerInEitherMode(t *testing.T) {
 			}
 			w.NameServers()[0].Intercept(wire.RequestRoute, watch)
 			w.Broker("broker-a").Intercept(wire.RequestSend, watch)
-			s := w.Sidecar(simtest.Options{NoRedis: true, Client: func(c *rocketmq.Config) { c.Namespace, c.NamespaceMode = "shop", mode }})
+			s := w.Sidecar(simtest.Options{NoRedis: true, Client: func(c *rocketmq.Config) { c.Namespace, c.NamespaceInHeader = "shop", inHeader }})
 			result := s.Store(testTopic, "")
 
 			for _, code := range []int{wire.RequestRoute, wire.RequestSend} {
 				r := <-seen
 				if r.Code != code || r.Topic() != topic || r.Fields.Get("ns")+" "+r.Fields.Get("nsd") != want.fields ||
 					code == wire.RequestSend && r.Fields.Get(wire.SendGroup) != want.prefix+"gateway" {
-					t.Errorf("%s: the request is %+v", mode, r.Frame)
+					t.Errorf("in the header %t: the request is %+v", inHeader, r.Frame)
 				}
 			}
 			if stored := w.Messages(topic); len(stored) != 1 || stored[0].ID() != result.ID || stored[0].Properties["INSTANCE_ID"] != want.instance {
-				t.Errorf("%s: the cluster holds %+v", mode, stored)
+				t.Errorf("in the header %t: the cluster holds %+v", inHeader, stored)
 			}
 		})
 	}

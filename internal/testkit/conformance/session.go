@@ -134,7 +134,7 @@ func (s *session) call(address string, f *wire.Frame) *wire.Frame {
 		s.conns[address] = wire.NewConn(s.dial(address), awaitTimeout)
 		s.Cleanup(s.conns[address].Close)
 	}
-	reply, err := s.conns[address].Call(s.Context(), f)
+	reply, err := s.conns[address].Call(s.Context(), f, func() {})
 	s.check(err)
 	return reply
 }

@@ -71,7 +71,7 @@ func (c *client) expect(request *wire.Frame, code int) *wire.Frame {
 	c.Helper()
 	ctx, cancel := context.WithTimeout(c.Context(), callTimeout)
 	defer cancel()
-	reply, err := c.conn.Call(ctx, request)
+	reply, err := c.conn.Call(ctx, request, func() {})
 	if err != nil {
 		reply = &wire.Frame{Code: noAnswer, Remark: err.Error()}
 	}

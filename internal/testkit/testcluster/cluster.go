@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"mqgateway/internal/backend/rocketmq/embedded"
@@ -58,6 +59,7 @@ type Cluster struct {
 	nameServers []*NameServer
 	brokers     []*Broker
 	servers     []*Server // all of the above
+	damage      atomic.Pointer[error]
 	// ctx ends at Close.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -68,14 +70,16 @@ func Start(config Config) (*Cluster, error) {
 	if config.NameServers < 0 {
 		return nil, errors.New("the number of NameServers must not be negative")
 	}
+	c := &Cluster{network: config.Network}
 	inner, err := embedded.New(embedded.Config{
 		Brokers: config.Brokers, Version: config.Version, MaxTopics: config.MaxTopics, NoAutoCreate: config.NoAutoCreate,
 		Settings: config.Settings, MaxBytes: config.MaxBytes, OnStore: config.OnStore,
+		OnDamage: func(err error) { c.damage.CompareAndSwap(nil, &err) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Cluster: inner, network: config.Network}
+	c.Cluster = inner
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for range max(config.NameServers, 1) {
 		c.nameServers = append(c.nameServers, newNameServer(c))
@@ -120,6 +124,15 @@ func (c *Cluster) Close() {
 		s.Stop()
 	}
 	c.Cluster.Close()
+}
+
+// Damage describes the first request that a real broker would have acknowledged, but that would have
+// made it lose messages, such as a batch entry with oversized properties. It is nil if there was none.
+func (c *Cluster) Damage() error {
+	if first := c.damage.Load(); first != nil {
+		return *first
+	}
+	return nil
 }
 
 // Proxy returns the Proxy, or nil if there is none.

@@ -8,7 +8,6 @@ package embedded
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -19,12 +18,6 @@ import (
 
 // Name is the cluster's name in routes and in stored messages.
 const Name = "DefaultCluster"
-
-const (
-	defaultMaxBytes  = 64 << 20
-	defaultMaxTopics = 10000
-	maxBrokers       = 26
-)
 
 // Config describes a cluster. The zero value is ready to use.
 type Config struct {
@@ -44,20 +37,8 @@ type Config struct {
 	// OnStore is called for each message as it enters its queue, before the sender is answered.
 	// Calls may be concurrent.
 	OnStore func(Stored)
-}
-
-func (c *Config) complete() error {
-	c.Brokers, c.Version = cmp.Or(c.Brokers, 2), cmp.Or(c.Version, wire.Version533)
-	c.MaxBytes, c.MaxTopics = cmp.Or(c.MaxBytes, defaultMaxBytes), cmp.Or(c.MaxTopics, defaultMaxTopics)
-	switch {
-	case c.Brokers < 0 || c.MaxBytes < 0 || c.MaxTopics < 0:
-		return errors.New("counts and limits must not be negative")
-	case c.Brokers > maxBrokers:
-		return fmt.Errorf("%d brokers are too many; the most is %d", c.Brokers, maxBrokers)
-	case c.Version != wire.Version533 && c.Version != wire.Version497:
-		return fmt.Errorf("cannot act as version %d; use %d (5.3.3) or %d (4.9.7)", c.Version, wire.Version533, wire.Version497)
-	}
-	return nil
+	// OnDamage is told of a request that a real broker would acknowledge, and that would make it lose messages.
+	OnDamage func(error)
 }
 
 // Stored is a message in a queue.
@@ -99,14 +80,14 @@ type Cluster struct {
 	mu          sync.Mutex // also guards every broker's topics and every NameServer's routes
 	nameServers []*NameServer
 	store       store
-	damage      error
 }
 
 // New returns a cluster that listens nowhere yet.
 func New(config Config) (*Cluster, error) {
-	configErr := config.complete()
-	settings, settingsErr := newSettings(config)
-	if err := cmp.Or(configErr, settingsErr); err != nil {
+	config.Brokers, config.Version = cmp.Or(config.Brokers, 2), cmp.Or(config.Version, wire.Version533)
+	config.MaxBytes, config.MaxTopics = cmp.Or(config.MaxBytes, 64<<20), cmp.Or(config.MaxTopics, 10_000)
+	settings, err := newSettings(config)
+	if err != nil {
 		return nil, fmt.Errorf("embedded cluster: %w", err)
 	}
 	c := &Cluster{config: config, settings: settings, store: store{maxBytes: config.MaxBytes}, rescheduled: make(chan struct{}, 1)}
@@ -148,15 +129,6 @@ func (c *Cluster) Messages(topic string) []Stored {
 		}
 	}
 	return messages
-}
-
-// Damage describes the first request that a real broker would have acknowledged, but that
-// would have made it lose messages, such as a batch entry with oversized properties.
-// It is nil if there was none.
-func (c *Cluster) Damage() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.damage
 }
 
 func (c *Cluster) is5x() bool { return c.config.Version >= wire.Version500 }

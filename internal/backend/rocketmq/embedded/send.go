@@ -184,8 +184,8 @@ func lacksKeys(properties map[string]string) bool {
 // No client takes this refusal for a temporary fault.
 func (b *Broker) damaged(format string, args ...any) *wire.Frame {
 	err := fmt.Errorf("%s was sent %s: a real broker may acknowledge that, and then lose messages", b.name, fmt.Sprintf(format, args...))
-	if b.cluster.damage == nil {
-		b.cluster.damage = err
+	if report := b.cluster.config.OnDamage; report != nil {
+		report(err)
 	}
 	return refusal(wire.ReplySystemError, "%v", err)
 }

@@ -110,14 +110,9 @@ func (c *Conn) Retire() {
 }
 
 // Call sends the request under an Opaque of its own, and returns the reply, whatever its code.
-// It keeps nothing of the request. If the server answers nothing at all for the whole timeout,
-// the connection is closed.
-func (c *Conn) Call(ctx context.Context, request *Frame) (*Frame, error) {
-	return c.CallAndRelease(ctx, request, func() {})
-}
-
-// CallAndRelease is Call, and calls release as soon as it needs the request no more.
-func (c *Conn) CallAndRelease(ctx context.Context, request *Frame, release func()) (*Frame, error) {
+// It calls release as soon as it needs the request no more. If the server answers nothing at all
+// for the whole timeout, the connection is closed.
+func (c *Conn) Call(ctx context.Context, request *Frame, release func()) (*Frame, error) {
 	replies := c.replies.Load()
 	pending, err := c.enqueue(ctx, request)
 	release()
@@ -291,7 +286,8 @@ func (c *Conn) writeRequests() (written int64) {
 		if len(buffer) == 0 {
 			continue
 		}
-		n, err := c.write(buffer)
+		_ = c.socket.SetWriteDeadline(time.Now().Add(c.timeout)) // It fails only on a closed socket, and then so does the write.
+		n, err := c.socket.Write(buffer)
 		written += int64(n)
 		if err != nil {
 			c.fail(fmt.Errorf("writing a request: %w", err))
@@ -301,13 +297,6 @@ func (c *Conn) writeRequests() (written int64) {
 			buffer = nil
 		}
 	}
-}
-
-func (c *Conn) write(frames []byte) (int, error) {
-	if err := c.socket.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
-		return 0, err
-	}
-	return c.socket.Write(frames)
 }
 
 func (c *Conn) takeQueued(used []byte) (frames []byte, open bool) {

@@ -69,7 +69,7 @@ type callResult struct {
 func (p *pair) start(ctx context.Context, body string) <-chan callResult {
 	ended := make(chan callResult, 1)
 	go func() {
-		reply, err := p.conn.Call(ctx, &wire.Frame{Format: wire.Binary, Code: 310, Body: []byte(body)})
+		reply, err := p.conn.Call(ctx, &wire.Frame{Format: wire.Binary, Code: 310, Body: []byte(body)}, func() {})
 		ended <- callResult{reply, err}
 	}()
 	synctest.Wait()

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -85,11 +86,7 @@ func (fs Fields) Int(name string) (int64, error) {
 	return n, nil
 }
 
-const (
-	prefixBytes = 8
-	// readStep is the most that is allocated before any of the announced bytes have arrived.
-	readStep = 64 << 10
-)
+const prefixBytes = 8
 
 // AppendFrame appends the encoded frame to dst. After an error dst is as it was.
 func AppendFrame(dst []byte, f *Frame) ([]byte, error) {
@@ -149,11 +146,10 @@ func (r *Reader) Read() (*Frame, error) {
 
 func (r *Reader) readPrefix() (format Format, headerBytes, bodyBytes int, err error) {
 	prefix, err := r.in.Peek(4)
-	if err != nil {
-		if len(prefix) > 0 {
-			err = cutShort(err)
-		}
+	if len(prefix) == 0 {
 		return 0, 0, 0, err
+	} else if err != nil {
+		return 0, 0, 0, cutShort(err)
 	}
 	size := int64(binary.BigEndian.Uint32(prefix)) + 4
 	if size > int64(r.limit) {
@@ -206,14 +202,12 @@ func (r *Reader) readString(n int) (string, error) {
 
 // readBytes allocates in proportion to what has really arrived.
 func (r *Reader) readBytes(n int) ([]byte, error) {
-	var b []byte
-	for len(b) < n {
-		have := len(b)
-		step := min(n-have, max(readStep, 3*have))
-		b = slices.Grow(b, step)[:have+step]
-		if _, err := io.ReadFull(r.in, b[have:]); err != nil {
-			return nil, cutShort(err)
-		}
+	if n == 0 {
+		return nil, nil
+	}
+	b, err := io.ReadAll(io.LimitReader(r.in, int64(n)))
+	if len(b) < n {
+		return nil, cmp.Or(err, io.ErrUnexpectedEOF)
 	}
 	return b, nil
 }

@@ -40,12 +40,9 @@ type QueueData struct {
 
 // A QueueMapping says which queues of a static topic one broker group holds.
 type QueueMapping struct {
-	Broker string `json:"bname"`
 	// Queues holds physical ids by logical id.
 	Queues      map[int]int `json:"currIdMap"`
 	Epoch       int64       `json:"epoch"`
-	Scope       string      `json:"scope,omitempty"`
-	Topic       string      `json:"topic"`
 	TotalQueues int         `json:"totalQueues"`
 }
 

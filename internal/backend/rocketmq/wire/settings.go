@@ -1,8 +1,6 @@
 package wire
 
-import (
-	"strings"
-)
+import "strings"
 
 // The broker settings that change what a reply means.
 const (
@@ -37,7 +35,6 @@ const (
 	TypeNormal      = "NORMAL"
 	TypeFIFO        = "FIFO"
 	TypeDelay       = "DELAY"
-	TypeTransaction = "TRANSACTION"
 	TypeMixed       = "MIXED"
 	TypeUnspecified = "UNSPECIFIED"
 )
