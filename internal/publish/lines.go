@@ -148,8 +148,8 @@ func (r *streamReader) explain(err error, number int64) *api.Problem {
 		return atLine(Invalid("body", syntax.Error()), number)
 	case readFailed:
 		return readProblem
-	case errors.Is(err, io.EOF), r.ctx.Err() != nil: // A stream that has stopped has its own problem.
-		return nil
+	case errors.Is(err, io.EOF), r.ctx.Err() != nil:
+		return nil //nolint:nilerr // A stream that has stopped has its own problem.
 	default:
 		return Invalid("body", r.Encoding.Explain(err))
 	}
