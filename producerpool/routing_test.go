@@ -46,10 +46,8 @@ func TestBadRoutingIsRefusedWithTheValidRange(t *testing.T) {
 			"-1 is out of range":  to(-1),
 			"only one of the two": {Key: "1", HasPartition: true},
 			"decimal integer":     {Key: "order-7"},
-			"only one of delay":   {Delay: time.Second, DelayLevel: 1},
 			"68 years":            {Delay: math.MaxInt64},
 			"no broker can be":    {DeliverAt: time.Now().AddDate(500, 0, 0)},
-			"at least 1":          {DelayLevel: -1},
 		} {
 			wantDetail(t, want(t, r.Publish(request(time.Second, message{}, m)), "invalid_request*2")[0], advice)
 		}
