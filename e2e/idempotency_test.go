@@ -40,10 +40,10 @@ func wantCount(t *testing.T, cluster *harness.Cluster, topic string, want int64)
 	}
 }
 
-func startPairOn(t *testing.T, cluster *harness.Cluster) pair {
+func startPairOn(t *testing.T, cluster *harness.Cluster, flags ...string) pair {
 	t.Helper()
-	url := startRedis(t).URL()
-	p := pair{cluster, startGateway(t, cluster, "--redis", url), startGateway(t, cluster, "--redis", url)}
+	flags = append(flags, "--redis", startRedis(t).URL())
+	p := pair{cluster, startGateway(t, cluster, flags...), startGateway(t, cluster, flags...)}
 	check(t, p.first.AwaitLog(t.Context(), "Redis answers"))
 	check(t, p.second.AwaitLog(t.Context(), "Redis answers"))
 	return p

@@ -67,7 +67,7 @@ func burst(t *testing.T, cluster *harness.Cluster, batches int, gateways ...*har
 }
 
 func TestRedisIsKeptThroughOneSidecarsBurst(t *testing.T) {
-	p := startPairOn(t, latestCluster(t))
+	p := startPairOn(t, latestCluster(t), "--max-pending-bytes", "128MiB") // The default holds about 20 such batches for one topic.
 	burst(t, p.cluster, 32, p.first, p.second)
 }
 
