@@ -179,15 +179,20 @@ func (c *caller) post(e *exchange) (err error) {
 	}
 
 	request := c.request(e.topic)
-	send := func() error {
-		e.wasIdle = e.wasIdle || time.Since(began) >= idleAfter
-		_, err := request.WriteTo(conn)
+	var rest []byte
+	if len(c.body.bytes) > largeBody {
+		*request, rest = (*request)[:len(*request)-1], (*request)[len(*request)-1]
+	}
+	_, err = request.WriteTo(conn)
+	// This is measured after the write, because a caller on a busy machine can be paused just before it.
+	e.wasIdle = e.wasIdle || time.Since(began) >= idleAfter
+	if err != nil {
 		return err
 	}
-	if len(c.body.bytes) > largeBody {
-		writer.Go(func() { _ = send() }) // If this fails too early, no reply comes.
-	} else if err := send(); err != nil || c.behaviour == hangUpAfterBody || c.behaviour == hangUpInBody {
-		return err
+	if rest != nil {
+		writer.Go(func() { _, _ = conn.Write(rest) }) // If this fails too early, no reply comes.
+	} else if c.behaviour == hangUpAfterBody || c.behaviour == hangUpInBody {
+		return nil
 	}
 	reply, err := http.ReadResponse(c.replies, nil)
 	if err != nil {

@@ -52,7 +52,7 @@ func soakGroups(topics []string) []group {
 // A footprint is what a gateway holds.
 type footprint struct {
 	resident int64
-	// heap is a third of the collector's goal, which with GOGC at 200 is what the last collection found live.
+	// heap is half of the collector's goal: what the last collection found live, and the roots.
 	heap, stacks        int64
 	goroutines, sockets int
 }
@@ -73,7 +73,7 @@ func (s *gateway) footprintAfter(ctx context.Context, delay time.Duration) (foot
 	usage, usageErr := s.Usage()
 	dir := fmt.Sprintf("/proc/%d/fd", s.PID())
 	files, filesErr := os.ReadDir(dir)
-	f := footprint{resident: usage.RSS, heap: int64(m["go_memstats_next_gc_bytes"] / 3), goroutines: int(m["go_goroutines"])}
+	f := footprint{resident: usage.RSS, heap: int64(m["go_memstats_next_gc_bytes"] / 2), goroutines: int(m["go_goroutines"])}
 	f.stacks = int64(m["go_memstats_stack_inuse_bytes"])
 	for _, file := range files {
 		// A file that cannot be read has been closed since.
