@@ -57,14 +57,14 @@ func (s *server) releaseMemory(x *exchange) {
 }
 
 // requestSlots counts the requests in progress, and charges those beyond the free ones.
-func (s *server) requestSlots(free int64) func(http.Handler) http.Handler {
+func (s *server) requestSlots(free int64) func(*exchange) *api.Problem {
 	var slots atomic.Int64
-	return guard(func(x *exchange) *api.Problem {
+	return func(x *exchange) *api.Problem {
 		if x.memory.slots = &slots; slots.Add(1) <= free {
 			return nil
 		}
 		return publish.ProblemOf(s.reserve(x, slotBytes))
-	})
+	}
 }
 
 func (s *server) reserveHeaders(x *exchange) *api.Problem {

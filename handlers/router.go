@@ -22,7 +22,7 @@ func (s *server) addRoutes(r chi.Router) {
 	r.MethodNotAllowed(noRoute)
 
 	r.Group(func(r chi.Router) { // These need no token.
-		r.Use(guard(s.refuseCrossSite), guard(s.reserveHeaders))
+		r.Use(guard(s.refuseCrossSite, s.reserveHeaders))
 		get(r, "/healthz", s.getHealth)
 		get(r, "/readyz", s.getReadiness)
 		if len(s.OpenAPI) > 0 {
@@ -30,24 +30,20 @@ func (s *server) addRoutes(r chi.Router) {
 		}
 	})
 
-	callers := chi.Chain(guard(s.startRequestSpan), guard(s.refuseCrossSite), guard(s.refuseRebinding), guard(s.identify))
-	topic := chi.Chain(guard(s.readTopic), guard(authorize))
+	callers := guard(s.startRequestSpan, s.refuseCrossSite, s.refuseRebinding, s.identify)
+	topic := guard(s.readTopic, authorize)
 	r.Group(func(r chi.Router) {
-		r.Use(guard(countRefusals))
-		r.Use(callers...)
-		r.Use(topic...)
-		r.Use(guard(s.refuseOverBudget), s.requestSlots(freePublishSlots), guard(s.reserveHeaders))
+		r.Use(guard(countRefusals), callers, topic, guard(s.refuseOverBudget, s.requestSlots(freePublishSlots), s.reserveHeaders))
 		post(r, "/v1/topics/{topic}/messages", s.postMessage)
 		post(r, "/v1/topics/{topic}/batch", s.postBatch)
 		post(r, "/v1/topics/{topic}/stream", s.postStream)
 	})
 	r.Group(func(r chi.Router) {
-		r.Use(callers...)
-		r.Use(s.requestSlots(freeOtherSlots), guard(s.reserveHeaders))
+		r.Use(callers, guard(s.requestSlots(freeOtherSlots), s.reserveHeaders))
 		get(r, "/v1/topics", s.listTopics)
-		get(r.With(topic...), "/v1/topics/{topic}", s.getTopic)
-		post(r.With(topic...), "/v1/topics/{topic}/refresh", s.refreshTopic)
-		admin := r.With(guard(s.readTopic), guard(requireAdmin), guard(authorize))
+		get(r.With(topic), "/v1/topics/{topic}", s.getTopic)
+		post(r.With(topic), "/v1/topics/{topic}/refresh", s.refreshTopic)
+		admin := r.With(guard(s.readTopic, requireAdmin, authorize))
 		post(admin, "/v1/topics/{topic}/pause", s.pauseTopic)
 		post(admin, "/v1/topics/{topic}/resume", s.resumeTopic)
 	})
@@ -68,14 +64,17 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	x.reply, x.problem = e(x)
 }
 
-// guard makes a middleware of a check. If the check returns a problem, that is the reply.
-func guard(check func(*exchange) *api.Problem) func(http.Handler) http.Handler {
+// guard makes a middleware of checks. The first problem that one returns is the reply.
+func guard(checks ...func(*exchange) *api.Problem) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			x := w.(*exchange)
-			if x.problem = check(x); x.problem == nil {
-				next.ServeHTTP(w, r)
+			for _, check := range checks {
+				if x.problem = check(x); x.problem != nil {
+					return
+				}
 			}
+			next.ServeHTTP(w, r)
 		})
 	}
 }

@@ -21,7 +21,8 @@ type queuedHandler struct {
 // formats escape callers' text.
 func NewLogger(settings *config.Config, output io.Writer) *slog.Logger {
 	queue, options := &lineQueue{output: output}, &slog.HandlerOptions{Level: settings.LogLevel}
-	if settings.LogFormat == "text" || settings.LogFormat == "auto" && isTerminal(output) {
+	file, isFile := output.(*os.File)
+	if settings.LogFormat == "text" || settings.LogFormat == "auto" && isFile && term.IsTerminal(int(file.Fd())) {
 		return slog.New(queuedHandler{slog.NewTextHandler(queue, options), queue})
 	}
 	options.ReplaceAttr = escapeControls
@@ -35,9 +36,4 @@ func escapeControls(_ []string, attr slog.Attr) slog.Attr {
 		attr.Value = slog.StringValue(text.Line(attr.Value.String()))
 	}
 	return attr
-}
-
-func isTerminal(output io.Writer) bool {
-	file, ok := output.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }

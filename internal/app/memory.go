@@ -25,8 +25,9 @@ const (
 	// resizeCheck is how soon a container that was resized in place is noticed.
 	resizeCheck = 15 * time.Second
 
-	// gcPercent halves the collections under load. The heap is so small that Go's default collects dozens of times a second.
-	gcPercent = 200
+	// A process that allocates busyBytes between two checks collects only after about leastGarbage. Its heap
+	// is so small that Go would otherwise collect dozens of times a second.
+	busyBytes, leastGarbage = 2 << 20, 16 << 20
 
 	// A process that holds more than smallProcess, and allocates less than quietBytes in quietTime,
 	// returns its spare memory to the system. Go would otherwise keep it for minutes.
@@ -88,19 +89,21 @@ func newMemoryMonitor(maxPendingBytes int64, logger *slog.Logger) *memoryMonitor
 
 // run leaves the last limit in force when it returns. GOMEMLIMIT and GOGC override what it sets.
 func (m *memoryMonitor) run(ctx context.Context) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
 	limiting, ceiling := os.Getenv("GOMEMLIMIT") == "", int64(math.MaxInt64)
-	var resizeAt time.Time
-	quietAt, allocated := time.Now().Add(quietTime), m.use().allocated
+	pacing, percent, before := os.Getenv("GOGC") == "", 100, m.use()
+	resizeAt, quietAt, allocated := time.Now(), time.Now().Add(quietTime), before.allocated
 	for inContainer := limiting; ctx.Err() == nil; _ = wait.For(ctx, memoryCheck) {
 		now, use := time.Now(), m.use()
 		if inContainer && !now.Before(resizeAt) {
 			ceiling, inContainer = m.readCeiling(ceiling)
 			resizeAt = now.Add(resizeCheck)
 		}
-		// Setting the limit stops the world, so only a change is set.
+		// Each setting stops the world, so only a change is set.
+		if wanted := gcPercent(use, before); pacing && wanted != percent {
+			percent = wanted
+			debug.SetGCPercent(percent)
+		}
+		before = use
 		if wanted := min(m.softLimit(use), ceiling); limiting && wanted != use.limit {
 			debug.SetMemoryLimit(wanted)
 		}
@@ -111,6 +114,13 @@ func (m *memoryMonitor) run(ctx context.Context) {
 			quietAt, allocated = now.Add(quietTime), use.allocated
 		}
 	}
+}
+
+func gcPercent(use, before memoryUse) int {
+	if use.allocated-before.allocated < busyBytes {
+		return 100
+	}
+	return 100 * int(max(1, leastGarbage/max(use.live, 4<<20))) // Go treats any heap as at least 4 MiB.
 }
 
 // softLimit stays above what is really in use, because the collector would otherwise run without pause.

@@ -104,15 +104,23 @@ func TestAShortPeakHardlyRaisesTheLimit(t *testing.T) {
 	}
 }
 
-func TestGOGCOverridesTheCollectorsSetting(t *testing.T) {
+func TestABusyProcessWithASmallHeapCollectsLessOften(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(100))
-	for variable, want := range map[string]int{"": 200, "100": 100} {
+	for _, variable := range []string{"", "100"} {
 		t.Setenv("GOGC", variable)
 		synctest.Test(t, func(t *testing.T) {
-			startMonitor(t)
-			synctest.Wait()
-			if got := debug.SetGCPercent(100); got != want {
-				t.Errorf("GOGC=%q gave %d, want %d", variable, got, want)
+			m := startMonitor(t)
+			for _, step := range []struct {
+				busy, live int64
+				want       int
+			}{{0, 2 * mib, 100}, {10 * mib, 2 * mib, 400}, {10 * mib, 50 * mib, 100}, {10 * mib, 7 * mib, 200}, {0, 2 * mib, 100}} {
+				m.twoMinutesAfter(func() { m.busy, m.use.live = step.busy, step.live })
+				if variable != "" {
+					step.want = 100
+				}
+				if got := debug.SetGCPercent(step.want); got != step.want {
+					t.Errorf("GOGC=%q and %+v gave %d", variable, step, got)
+				}
 			}
 		})
 	}

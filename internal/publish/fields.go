@@ -106,10 +106,6 @@ func fillMessage(m *producerpool.Message, fields *api.MessageFields) {
 	}
 }
 
-func hasDelay(fields *api.MessageFields) bool {
-	return fields.Delay != nil || fields.DeliverAt != nil || fields.DelayLevel != nil
-}
-
 // applyDefaults fills in the fields that a message does not give itself.
 func applyDefaults(own, defaults *api.MessageFields) {
 	if own.Key == "" && own.Partition == nil {
@@ -121,7 +117,7 @@ func applyDefaults(own, defaults *api.MessageFields) {
 	if own.LookupKeys == nil {
 		own.LookupKeys = defaults.LookupKeys
 	}
-	if !hasDelay(own) {
+	if own.Delay == nil && own.DeliverAt == nil && own.DelayLevel == nil {
 		own.Delay, own.DeliverAt, own.DelayLevel = defaults.Delay, defaults.DeliverAt, defaults.DelayLevel
 	}
 	if len(defaults.Properties) == 0 {

@@ -24,22 +24,21 @@ func StockDelayLevels() DelayLevels {
 	return DelayLevels{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h}
 }
 
-// levelUnits lists the units of messageDelayLevel, largest first.
-func levelUnits() (letters string, lengths [4]time.Duration) {
-	return "dhms", [...]time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second}
-}
+// The units of messageDelayLevel, largest first.
+const unitLetters = "dhms"
+
+var unitLengths = [...]time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second}
 
 // ParseDelayLevels reads a list in the syntax of messageDelayLevel.
 func ParseDelayLevels(text string) (DelayLevels, error) {
-	letters, lengths := levelUnits()
 	var levels DelayLevels
 	for item := range strings.FieldsSeq(text) {
-		unit := strings.IndexByte(letters, item[len(item)-1])
+		unit := strings.IndexByte(unitLetters, item[len(item)-1])
 		count, err := strconv.ParseUint(item[:len(item)-1], 10, 32)
-		if unit < 0 || err != nil || time.Duration(count) > LongestDelay/lengths[unit] {
+		if unit < 0 || err != nil || time.Duration(count) > LongestDelay/unitLengths[unit] {
 			return nil, fmt.Errorf("%.40q is not a whole number with the unit s, m, h or d", item)
 		}
-		levels = append(levels, time.Duration(count)*lengths[unit])
+		levels = append(levels, time.Duration(count)*unitLengths[unit])
 	}
 	if len(levels) == 0 {
 		return nil, errors.New("the list is empty")
@@ -49,14 +48,13 @@ func ParseDelayLevels(text string) (DelayLevels, error) {
 
 // String returns the list in the syntax of messageDelayLevel.
 func (levels DelayLevels) String() string {
-	letters, lengths := levelUnits()
 	items := make([]string, len(levels))
 	for i, delay := range levels {
 		unit := 0
-		for unit < len(lengths)-1 && (delay == 0 || delay%lengths[unit] != 0) {
+		for unit < len(unitLengths)-1 && (delay == 0 || delay%unitLengths[unit] != 0) {
 			unit++
 		}
-		items[i] = fmt.Sprintf("%d%c", delay/lengths[unit], letters[unit])
+		items[i] = fmt.Sprintf("%d%c", delay/unitLengths[unit], unitLetters[unit])
 	}
 	return strings.Join(items, " ")
 }
