@@ -1,8 +1,11 @@
 package app
 
 import (
+	"cmp"
 	"container/list"
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -19,6 +22,8 @@ const (
 	maxIdleBytes = 16 << 20
 	// largeIdleBytes is the estimate for a connection with about 24 kB of header.
 	largeIdleBytes = 512 << 10
+	// firstReads covers what net/http reads of a new request at once: a look for HTTP/2, and 4 KiB.
+	firstReads = 5 << 10
 	// minIdleTime is how long a connection is left open for its first or next request.
 	minIdleTime = 100 * time.Millisecond
 )
@@ -37,13 +42,15 @@ type connections struct {
 
 type connection struct {
 	net.Conn
-	listener *limitedListener
-	reading  atomic.Bool
+	listener  *limitedListener
+	reading   atomic.Bool
+	skipProbe atomic.Bool // set from the start of a request to --listen until its first read of one byte
 
 	// These need connections.mu.
-	element  *list.Element // nil once closed
-	lastUsed time.Time
-	busy     bool
+	element    *list.Element // nil once closed
+	lastUsed   time.Time
+	busy       bool
+	halfClosed bool // it has left the list, but can still answer a request that it had read
 	// header counts the bytes read while idle. net/http keeps parts of the largest one, such as its request line.
 	header, largestHeader int
 }
@@ -62,18 +69,25 @@ func (c *connection) waitsForCaller() bool { return !hasUnreadBytes(c.Conn) && c
 func (c *connection) isUnused() bool { return !c.busy && time.Since(c.lastUsed) >= minIdleTime }
 
 func (c *connection) Read(buffer []byte) (int, error) {
-	c.reading.Store(len(buffer) > 1) // net/http reads one byte while a handler runs, only to notice a hang-up.
+	// While a handler runs, net/http reads one byte only to notice a hang-up, which changes nothing here.
+	// Returning at once saves about a tenth of a request's CPU. Any other reader just tries again.
+	if len(buffer) == 1 && c.skipProbe.Swap(false) {
+		return 0, nil
+	}
+	c.reading.Store(len(buffer) > 1)
 	n, err := c.Conn.Read(buffer)
 	c.reading.Store(false)
-	if n > 0 {
-		c.listener.update(c, func() {
-			if c.element == nil { // It was closed meanwhile, so a request could get no reply.
-				n, err = 0, net.ErrClosed
-			} else if !c.busy {
-				c.header += n
-			}
-		})
-	}
+	c.listener.update(c, func() {
+		if c.halfClosed && n > 0 {
+			c.listener.add(c)
+		}
+		// A request on a closed connection could get no reply, and a header that was cut must not get a 400.
+		if c.element == nil || !c.busy && errors.Is(err, io.EOF) {
+			n, err, _ = 0, cmp.Or(err, net.ErrClosed), c.Close()
+		} else if !c.busy {
+			c.header += n
+		}
+	})
 	return n, err
 }
 
@@ -91,10 +105,10 @@ func (t *connections) onState(conn net.Conn, state http.ConnState) {
 	t.update(c, func() {
 		switch state {
 		case http.StateNew:
-			c.element = t.all.PushBack(c)
-			t.open.Add(1)
+			t.add(c)
 		case http.StateActive:
 			c.busy = true
+			c.skipProbe.Store(!c.listener.ops)
 		case http.StateIdle:
 			c.busy, c.header, c.largestHeader = false, 0, max(c.header, c.largestHeader)
 		case http.StateClosed, http.StateHijacked:
@@ -129,8 +143,8 @@ func (t *connections) freeMemory(current *connection) {
 	t.closeOldest(tooMuch, func(c *connection) bool {
 		return (c.isUnused() || c.header > 0 && c.idleBytes() > 0) && c.waitsForCaller()
 	})
-	// Thousands of headers may be growing at once. Those that are past their first read of 4 KiB go too.
-	t.closeOldest(func() bool { return t.idleBytes > 2*maxIdleBytes }, func(c *connection) bool { return !c.busy && c.header > 5<<10 })
+	// Thousands of headers may be growing at once. Those that are past their first reads go too.
+	t.closeOldest(func() bool { return t.idleBytes > 2*maxIdleBytes }, func(c *connection) bool { return !c.busy && c.header > firstReads })
 }
 
 // closeOldest closes connections for as long as needed. It needs mu.
@@ -141,13 +155,21 @@ func (t *connections) closeOldest(needed func() bool, allowed func(*connection) 
 		if allowed(c) {
 			t.idleBytes -= c.idleBytes()
 			t.remove(c)
-			_ = c.Close() // It fails only if net/http has just closed it too.
+			// A reader that the scheduler has paused may have a request already. Otherwise it gets EOF, and closes.
+			if c.halfClosed = c.header <= firstReads && c.Conn.(interface{ CloseRead() error }).CloseRead() == nil; !c.halfClosed {
+				_ = c.Close() // It fails only if net/http has just closed it too.
+			}
 		}
 	}
 }
 
+func (t *connections) add(c *connection) {
+	c.element, c.halfClosed = t.all.PushBack(c), false
+	t.open.Add(1)
+}
+
 func (t *connections) remove(c *connection) {
-	if c.element != nil {
+	if c.halfClosed = false; c.element != nil {
 		t.all.Remove(c.element)
 		t.open.Add(-1)
 		c.element = nil

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -40,10 +41,52 @@ func TestAConnectionWithAnUnreadRequestIsNotIdle(t *testing.T) {
 	listener.limit = 2
 	accepted[0].lastUsed, accepted[1].lastUsed = time.Time{}, time.Time{}
 	listener.makeRoom()
-	if accepted[0].SetDeadline(time.Time{}) != nil || accepted[1].SetDeadline(time.Time{}) == nil {
-		t.Error("only the silent connection should have been closed")
+	if _, err := accepted[1].Read(make([]byte, 9)); !errors.Is(err, io.EOF) || accepted[0].element == nil {
+		t.Errorf("only the silent connection should have been closed; its read got %v", err)
 	}
 	if listener.idleBytes != connectionBytes || listener.open.Load() != 1 {
 		t.Errorf("%d bytes are counted for %d connections", listener.idleBytes, listener.open.Load())
+	}
+}
+
+// A pausedConn stops after a read, as a goroutine does that has lost its processor.
+type pausedConn struct {
+	*net.TCPConn
+	afterRead func()
+}
+
+func (c pausedConn) Read(buffer []byte) (int, error) {
+	defer c.afterRead()
+	return c.TCPConn.Read(buffer)
+}
+
+func TestARequestThatIsReadJustBeforeItsConnectionClosesIsAnswered(t *testing.T) {
+	inner, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer inner.Close()
+	caller, dialErr := net.Dial("tcp", inner.Addr().String())
+	socket, err := inner.Accept()
+	if err := errors.Join(dialErr, err); err != nil {
+		t.Fatal(err)
+	}
+	defer caller.Close()
+	defer socket.Close()
+	listener := &limitedListener{connections: &connections{}, limit: 1}
+	conn := &connection{listener: listener, header: len("POST /v1/topic")} // net/http has looked for HTTP/2.
+	conn.Conn = pausedConn{socket.(*net.TCPConn), func() {
+		if conn.lastUsed = (time.Time{}); !listener.makeRoom() {
+			t.Error("the connection was not taken for idle")
+		}
+	}}
+	listener.onState(conn, http.StateNew)
+
+	_, callErr := io.WriteString(caller, "GET")
+	n, readErr := conn.Read(make([]byte, 9))
+	_, replyErr := io.WriteString(conn, "200")
+	_, hearErr := io.ReadFull(caller, make([]byte, 3))
+	if err := errors.Join(callErr, readErr, replyErr, hearErr); err != nil || n != 3 || listener.open.Load() != 1 {
+		t.Errorf("read %d bytes, and counts %d connections: %v", n, listener.open.Load(), err)
 	}
 }
