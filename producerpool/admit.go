@@ -131,9 +131,6 @@ func (t *topic) partitionOf(m *Message) *partition {
 // admitWaiters admits waiting messages in order of arrival. A full partition blocks only its own messages.
 // It stays full for the whole pass, so no key's order changes.
 func (t *topic) admitWaiters(now time.Time) {
-	if len(t.waiters) == 0 {
-		return
-	}
 	t.waiters = slices.DeleteFunc(t.waiters, func(c *call) bool {
 		keylessFull := false
 		if c.open > 0 && t.pending < t.settings.MaxPendingAcrossPartitions && now.Before(c.deadline) {

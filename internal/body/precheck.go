@@ -1,6 +1,7 @@
 package body
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,10 +37,9 @@ func longestPath(document []byte) int {
 			afterColon = document[i] == ':'
 		case '"':
 			start := i
-			for i++; i < len(document); i += 2 { // Two bytes skip an escape.
-				if i += plainRun(document[i:]); i == len(document) || document[i] == '"' {
-					break
-				}
+			for escaped := true; escaped && i < len(document); {
+				inside, _, _ := bytes.Cut(document[i+1:], []byte(`"`))
+				i, escaped = i+1+len(inside), (len(inside)-len(bytes.TrimRight(inside, `\`)))%2 == 1
 			}
 			if !afterColon { // It may be a name.
 				longest = max(longest, i-start)

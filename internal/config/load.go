@@ -44,7 +44,7 @@ type Checks map[string]func(value string) error
 // Load combines the flags, the environment (as os.Environ returns it) and the YAML file.
 // Its error has a line for each wrong setting, with its origin and what is allowed.
 func Load(command Command, flags map[string][]string, environ []string, checks Checks) (*Config, error) {
-	config, file, variables := &Config{}, &settingsFile{}, parseEnviron(environ)
+	config, file, variables := &Config{named: map[string]*Topic{}}, &settingsFile{}, parseEnviron(environ)
 	settings := config.definitions()
 	filePath := variables[fileVariable]
 	if given := flags[fileFlag]; len(given) > 1 {
@@ -197,9 +197,6 @@ func (c *Config) addTopic(command Command, general inputs, override topicOverrid
 	}
 	topic := scratch.defaults
 	if !strings.ContainsAny(override.glob, "*?[") {
-		if c.named == nil {
-			c.named = map[string]*Topic{}
-		}
 		c.named[override.glob] = &topic
 		return nil
 	}

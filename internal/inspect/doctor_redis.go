@@ -40,7 +40,7 @@ func checkRedis(ctx context.Context, config redisconn.Config) backend.Finding {
 			return backend.Failed.For(subject, "%s got no answer: %v. Check its load, and the network to it", t.command[0], err)
 		}
 	}
-	if err := redisconn.Probe(ctx, client, config.Fleet); err != nil {
+	if err := redisconn.Probe(ctx, client, config.Fleet, redisconn.SpreadKeys); err != nil {
 		return backend.Failed.For(subject, "a script cannot write: %s", redisconn.Explain(err))
 	}
 	return checkEviction(ctx, client, subject)

@@ -85,11 +85,11 @@ func (c *Conn) Close() error {
 
 func (c *Conn) watch(ctx context.Context, fleet string) {
 	for seen := uint64(0); ctx.Err() == nil; _ = wait.For(ctx, probeInterval) {
-		keys := spreadKeys
+		keys := SpreadKeys
 		if c.Up() {
 			keys = 1
 		}
-		err := probe(ctx, c.client, fleet, keys)
+		err := Probe(ctx, c.client, fleet, keys)
 		if ctx.Err() != nil {
 			return
 		}

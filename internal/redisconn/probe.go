@@ -29,19 +29,15 @@ return redis.call('DEL', key)
 `
 
 const (
-	// If the server is a cluster node, at least one of spreadKeys keys belongs to another node.
-	spreadKeys = 16
+	// SpreadKeys is so many that, if the server is a cluster node, one of them belongs to another node.
+	SpreadKeys = 16
 	// clusterKeys are enough to find a key for each master of a large cluster.
 	clusterKeys = 1024
 )
 
 // Probe returns an error unless the gateway's scripts can write, on every master of a cluster.
-func Probe(ctx context.Context, client redis.UniversalClient, fleet string) error {
-	return probe(ctx, client, fleet, spreadKeys)
-}
-
-// probe tries that many keys on a single server.
-func probe(ctx context.Context, client redis.UniversalClient, fleet string, keys int) error {
+// On a single server it tries that many keys.
+func Probe(ctx context.Context, client redis.UniversalClient, fleet string, keys int) error {
 	nodes, isCluster := client.(*redis.ClusterClient)
 	if isCluster {
 		keys = clusterKeys

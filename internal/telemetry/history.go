@@ -81,10 +81,10 @@ func (c *topicCounters) sample() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	stored, failed := c.stored.Load(), c.failed()
+	if stored+failed == 0 {
+		return
+	}
 	if c.history == nil {
-		if stored+failed == 0 {
-			return
-		}
 		c.history = new(history)
 	}
 	h := c.history

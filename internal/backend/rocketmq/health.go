@@ -2,6 +2,8 @@ package rocketmq
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"mqgateway/internal/backend"
@@ -50,10 +52,8 @@ func (c *Client) compareNameServers() {
 func disjoint(first, second map[string]wire.BrokerData) bool {
 	for name, group := range first {
 		for _, address := range group.Addresses {
-			for _, other := range second[name].Addresses {
-				if address == other {
-					return false
-				}
+			if slices.Contains(slices.Collect(maps.Values(second[name].Addresses)), address) {
+				return false
 			}
 		}
 	}

@@ -109,13 +109,12 @@ func (c *Client) lookupUnlisted(ctx context.Context, q routecache.Query, got ans
 	if proxy || slices.ContainsFunc(clusterInfo, func(a answer) bool { return len(a.brokers) > 0 }) {
 		return routecache.Route{}, notFound(q.Topic, why)
 	}
-	empty := clusterInfo.answered()
-	if len(empty) == 0 {
-		return routecache.Route{}, clusterInfo.failure()
+	var addresses []string
+	for _, server := range clusterInfo.answered() {
+		addresses = append(addresses, server.address)
 	}
-	addresses := make([]string, len(empty))
-	for i, server := range empty {
-		addresses[i] = server.address
+	if len(addresses) == 0 {
+		return routecache.Route{}, clusterInfo.failure()
 	}
 	return routecache.Route{}, fmt.Errorf("NameServer %s knows no broker at all: it has just started, or no broker has it in namesrvAddr", strings.Join(addresses, ", "))
 }
