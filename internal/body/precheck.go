@@ -9,7 +9,7 @@ import (
 
 // maxErrorPath bounds the names on the way to a syntax error. jsontext copies them into its error,
 // and that takes up to 16 times their size.
-const maxErrorPath = 64 << 10
+const maxErrorPath = 256 << 10
 
 // precheck finds a syntax error with encoding/json, in the rare document where jsontext's error could be large.
 func precheck(document []byte, bomBytes int) error {
