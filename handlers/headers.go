@@ -1,7 +1,6 @@
 package handlers
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,14 +29,24 @@ func (x *exchange) onlyHeader(name string) (string, error) {
 	return first, nil
 }
 
-var quotedString, quotedPair = regexp.MustCompile(`^"((?:[^"\\]|\\.)*)"$`), regexp.MustCompile(`\\(.)`)
-
 // unquoteHeader undoes HTTP's quoted-string, and leaves any other value as it is.
 func unquoteHeader(value string) string {
-	if !strings.HasPrefix(value, `"`) || !quotedString.MatchString(value) {
+	if len(value) < 2 || value[0] != '"' {
 		return value
 	}
-	return quotedPair.ReplaceAllString(value[1:len(value)-1], "$1")
+	var text []byte
+	for i := 1; i < len(value); i++ {
+		switch {
+		case value[i] == '"' && i == len(value)-1:
+			return string(text)
+		case value[i] == '"':
+			return value
+		case value[i] == '\\' && i < len(value)-1:
+			i++
+		}
+		text = append(text, value[i])
+	}
+	return value
 }
 
 // checkCharset refuses JSON that says that it is not UTF-8.

@@ -63,12 +63,20 @@ func (c *Client) Encode(topic string, m *producerpool.Message, settings *produce
 }
 
 func (c *Client) compress(encoded *producerpool.Encoded, compression producerpool.Compression) error {
-	if len(encoded.Body) < compressFrom || compression == producerpool.CompressionNone {
+	if len(encoded.Body) < compressFrom {
 		return nil
 	}
-	sysFlag := map[producerpool.Compression]int{
-		producerpool.CompressionZlib: wire.SysFlagZlib, producerpool.CompressionLZ4: wire.SysFlagLZ4, producerpool.CompressionZstd: wire.SysFlagZstd,
-	}[compression]
+	var sysFlag int
+	switch compression {
+	case producerpool.CompressionZlib:
+		sysFlag = wire.SysFlagZlib
+	case producerpool.CompressionLZ4:
+		sysFlag = wire.SysFlagLZ4
+	case producerpool.CompressionZstd:
+		sysFlag = wire.SysFlagZstd
+	default:
+		return nil
+	}
 	packed, err := c.compressor.Compress(sysFlag, encoded.Body)
 	if err != nil {
 		return &producerpool.Error{Code: producerpool.CodeBrokerRejected, Detail: fmt.Sprintf("compressing the payload with %s: %v", compression, err)}

@@ -2,8 +2,6 @@ package rocketmq
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"mqgateway/internal/backend"
@@ -52,8 +50,10 @@ func (c *Client) compareNameServers() {
 func disjoint(first, second map[string]wire.BrokerData) bool {
 	for name, group := range first {
 		for _, address := range group.Addresses {
-			if slices.Contains(slices.Collect(maps.Values(second[name].Addresses)), address) {
-				return false
+			for _, other := range second[name].Addresses {
+				if address == other {
+					return false
+				}
 			}
 		}
 	}
