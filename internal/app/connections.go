@@ -77,17 +77,23 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	c.reading.Store(len(buffer) > 1)
 	n, err := c.Conn.Read(buffer)
 	c.reading.Store(false)
-	c.listener.update(c, func() {
-		if c.halfClosed && n > 0 {
-			c.listener.add(c)
-		}
-		// A request on a closed connection could get no reply, and a header that was cut must not get a 400.
-		if c.element == nil || !c.busy && errors.Is(err, io.EOF) {
-			n, err, _ = 0, cmp.Or(err, net.ErrClosed), c.Close()
-		} else if !c.busy {
-			c.header += n
-		}
-	})
+	c.listener.update(c, func() { n, err = c.afterRead(n, err) })
+	return n, err
+}
+
+// afterRead counts header bytes, and returns what net/http should see of a read. It needs connections.mu.
+func (c *connection) afterRead(n int, err error) (int, error) {
+	if c.halfClosed && n > 0 {
+		c.listener.add(c)
+	}
+	// A request on a closed connection could get no reply, and a header that was cut must not get a 400.
+	if c.element == nil || !c.busy && errors.Is(err, io.EOF) {
+		_ = c.Close() // It fails only if the connection is closed already.
+		return 0, cmp.Or(err, net.ErrClosed)
+	}
+	if !c.busy {
+		c.header += n
+	}
 	return n, err
 }
 
@@ -125,7 +131,8 @@ func (t *connections) update(c *connection, change func()) {
 	t.idleBytes -= c.idleBytes()
 	change()
 	t.idleBytes += c.idleBytes()
-	if c.lastUsed = now; c.element != nil {
+	c.lastUsed = now
+	if c.element != nil {
 		t.all.MoveToBack(c.element)
 	}
 	if t.idleBytes > maxIdleBytes && now.Sub(t.checkedAt) > time.Millisecond {
@@ -156,7 +163,8 @@ func (t *connections) closeOldest(needed func() bool, allowed func(*connection) 
 			t.idleBytes -= c.idleBytes()
 			t.remove(c)
 			// A reader that the scheduler has paused may have a request already. Otherwise it gets EOF, and closes.
-			if c.halfClosed = c.header <= firstReads && c.Conn.(interface{ CloseRead() error }).CloseRead() == nil; !c.halfClosed {
+			c.halfClosed = c.header <= firstReads && c.Conn.(interface{ CloseRead() error }).CloseRead() == nil
+			if !c.halfClosed {
 				_ = c.Close() // It fails only if net/http has just closed it too.
 			}
 		}
@@ -169,7 +177,8 @@ func (t *connections) add(c *connection) {
 }
 
 func (t *connections) remove(c *connection) {
-	if c.halfClosed = false; c.element != nil {
+	c.halfClosed = false
+	if c.element != nil {
 		t.all.Remove(c.element)
 		t.open.Add(-1)
 		c.element = nil
