@@ -130,8 +130,8 @@ paths:
         The body is UTF-8 JSON of up to 16 MiB, under any Content-Type. The query gives defaults
         for every message; a message's own `key` or `partition` replaces either default.
 
-        If any message is `failed` or `unknown`, the reply is the problem of the worst result,
-        that also has `results`. Send again only what was not stored.
+        If any message is `failed` or `unknown`, the reply is the problem of the worst result.
+        That problem also has `results`. Send again only what was not stored.
       parameters:
         - $ref: "#/components/parameters/Key"
         - $ref: "#/components/parameters/Partition"
