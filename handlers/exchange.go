@@ -43,7 +43,12 @@ type exchange struct {
 	stack []byte
 	// buffer holds the usual reply to a single message.
 	buffer [256]byte
+	// batchBuffer is borrowed only for a reply, so that requests that wait do not hold one.
+	batchBuffer *batchBuffer
 }
+
+// A batchBuffer holds the reply to about 100 messages.
+type batchBuffer [16 << 10]byte
 
 // routing is the request as chi sees it. Left to itself, chi would allocate these three for every request.
 type routing struct {

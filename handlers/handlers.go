@@ -118,8 +118,9 @@ type server struct {
 	crossOrigin *http.CrossOriginProtection
 	failures    *failureLog
 	// jsonType is the header value that all successful replies share.
-	jsonType  []string
-	exchanges sync.Pool // of *exchange
+	jsonType     []string
+	exchanges    sync.Pool // of *exchange
+	batchBuffers sync.Pool // of *batchBuffer
 
 	maxPendingBytes int64
 	// overBudget counts memory that could be neither reserved nor refused: large replies, and the bodies of cancelled streams.

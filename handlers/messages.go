@@ -43,7 +43,10 @@ func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
 		failed = failed || !publish.Succeeded(&results[i])
 	}
 	if !failed && len(batch.Skipped) == 0 {
-		return s.success(&batch.Options, queued, encodeResults(x.topic, results)), nil
+		if x.batchBuffer, _ = s.batchBuffers.Get().(*batchBuffer); x.batchBuffer == nil {
+			x.batchBuffer = new(batchBuffer)
+		}
+		return s.success(&batch.Options, queued, appendResults(x.batchBuffer[:0], x.topic, results)), nil
 	}
 
 	all, anyTaken := &api.BatchReply{Results: make([]api.Result, batch.Count)}, false

@@ -109,9 +109,9 @@ func severity(problem *api.Problem) int {
 	return slices.Index([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout}, problem.Status)
 }
 
-func encodeResults(topic string, results []producerpool.Result) []byte {
+func appendResults(b []byte, topic string, results []producerpool.Result) []byte {
 	const usualBytes = 128
-	b := append(make([]byte, 0, len(results)*(usualBytes+len(topic))), `{"results":[`...)
+	b = append(slices.Grow(b, len(results)*(usualBytes+len(topic))), `{"results":[`...)
 	for i := range results {
 		if i > 0 {
 			b = append(b, ',')
