@@ -108,6 +108,9 @@ func (s *server) route(x *exchange) {
 
 func (s *server) recycle(x *exchange) {
 	s.releaseMemory(x)
+	if x.batchBuffer != nil {
+		s.batchBuffers.Put(x.batchBuffer)
+	}
 	if x.hasLargeHeaders() { // chi would keep a slice of them in memory.
 		return
 	}

@@ -48,9 +48,6 @@ func (s *server) reserve(x *exchange, bytes int64) (err error) {
 
 func (s *server) releaseMemory(x *exchange) {
 	x.memory.reservation.Release()
-	if x.batchBuffer != nil {
-		s.batchBuffers.Put(x.batchBuffer)
-	}
 	if x.memory.overBudget > 0 {
 		s.overBudget.Add(-x.memory.overBudget)
 	}
