@@ -146,7 +146,8 @@ func TestLibrariesStayInTheirPlace(t *testing.T) {
 			web := within(imported, "net/http", "github.com/go-chi")
 			if sdk && name != "mqgateway/internal/telemetry" ||
 				web && within(name, "mqgateway/routecache", "mqgateway/producerpool",
-					"mqgateway/internal/publish", "mqgateway/internal/body", "mqgateway/internal/msgcheck", "mqgateway/internal/idempotency", "mqgateway/internal/backend") ||
+					"mqgateway/internal/publish", "mqgateway/internal/body", "mqgateway/internal/msgcheck", "mqgateway/internal/idempotency",
+					"mqgateway/internal/spool", "mqgateway/internal/backend") ||
 				name == "mqgateway" && imported != "embed" {
 				t.Errorf("%s imports %s", name, imported)
 			}

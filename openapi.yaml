@@ -45,6 +45,8 @@ paths:
         - $ref: "#/components/parameters/IdempotencyKeyFrom"
         - $ref: "#/components/parameters/Timeout"
         - $ref: "#/components/parameters/Ack"
+        - $ref: "#/components/parameters/WhenDown"
+        - $ref: "#/components/parameters/OnUnknown"
         - $ref: "#/components/parameters/Reply"
         - $ref: "#/components/parameters/OnInvalid"
         - $ref: "#/components/parameters/ContentEncoding"
@@ -101,7 +103,7 @@ paths:
                 queue: 1
                 offset: 1207
         "202":
-          description: The message is queued in the gateway's memory.
+          description: The message is queued in the gateway's memory, or spooled on its disk.
           content:
             application/json:
               schema: { $ref: "#/components/schemas/MessageReply" }
@@ -146,6 +148,8 @@ paths:
         - $ref: "#/components/parameters/IdempotencyKeyFrom"
         - $ref: "#/components/parameters/Timeout"
         - $ref: "#/components/parameters/Ack"
+        - $ref: "#/components/parameters/WhenDown"
+        - $ref: "#/components/parameters/OnUnknown"
         - $ref: "#/components/parameters/Reply"
         - $ref: "#/components/parameters/ContentEncoding"
         - $ref: "#/components/parameters/Traceparent"
@@ -200,6 +204,8 @@ paths:
         - $ref: "#/components/parameters/IdempotencyKeyFrom"
         - $ref: "#/components/parameters/Timeout"
         - $ref: "#/components/parameters/Ack"
+        - $ref: "#/components/parameters/WhenDown"
+        - $ref: "#/components/parameters/OnUnknown"
         - $ref: "#/components/parameters/Reply"
         - $ref: "#/components/parameters/ContentEncoding"
         - $ref: "#/components/parameters/Traceparent"
@@ -440,8 +446,21 @@ components:
     Ack:
       name: ack
       in: query
-      description: With `queued` the reply is a 202 once the messages are in memory, where a crash can lose them.
+      description: |
+        With `stored` the reply waits for the broker. With `queued` it is a 202 once the messages are in memory,
+        where a crash can lose them. With `spooled` it is a 202 once they are on the gateway's disk, from where they
+        are delivered at least once. The default is the gateway's `--ack`, which is `stored` unless it is set.
       schema: { $ref: "#/components/schemas/Ack" }
+    WhenDown:
+      name: when_down
+      in: query
+      description: With `reject` a message whose brokers are down gets a 503 at once. The default is the gateway's `--when-down`.
+      schema: { $ref: "#/components/schemas/WhenDown" }
+    OnUnknown:
+      name: on_unknown
+      in: query
+      description: With `resend` a message that may have been stored is sent again, which may store a second copy. The default is the gateway's `--on-unknown`.
+      schema: { $ref: "#/components/schemas/OnUnknown" }
     Reply:
       name: reply
       in: query
@@ -469,7 +488,7 @@ components:
       schema: { type: string }
   responses:
     Batch:
-      description: Every message is stored or skipped; under a 202, queued or skipped.
+      description: Every message is stored or skipped; under a 202, queued, spooled or skipped.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/BatchReply" }
@@ -478,7 +497,7 @@ components:
               - { state: stored, id: 7F0000012A3B5C8D1E4F00000001002A, topic: orders, partition: 5, offset: 1207, replayed: true }
               - { state: stored, id: 7F0000012A3B5C8D1E4F00000001002B, topic: orders, partition: 6, offset: 988 }
     Stream:
-      description: Every line is stored or skipped; under a 202, queued or skipped.
+      description: Every line is stored or skipped; under a 202, queued, spooled or skipped.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/StreamReply" }
@@ -612,7 +631,9 @@ components:
       type: string
       description: A JSON Pointer into the payload, such as `/order/id`, or `header:NAME`. Nothing there is a 400.
       pattern: "^(/|header:.)"
-    Ack: { type: string, enum: [stored, queued], default: stored }
+    Ack: { type: string, enum: [stored, queued, spooled] }
+    WhenDown: { type: string, enum: [wait, reject] }
+    OnUnknown: { type: string, enum: [fail, resend] }
     Reply: { type: string, enum: [full, none], default: full }
     OnInvalid: { type: string, enum: [stop, skip], default: stop }
     ContentEncoding: { type: string, enum: [gzip, zstd] }
@@ -676,14 +697,14 @@ components:
         state:
           type: string
           description: |
-            An open set: `stored`, `scheduled` for a delayed message, or `queued`. In a batch or stream
+            An open set: `stored`, `scheduled` for a delayed message, `queued` or `spooled`. In a batch or stream
             also `failed` (it never appears), `unknown` (it may) and `skipped` (it was invalid), each with `error`.
         id: { type: string, minLength: 1, description: The id that consumers see (UNIQ_KEY). }
         topic: { type: string }
         partition:
           type: integer
           minimum: 0
-          description: An index into the topic's queues, sorted by broker name and queue id. Absent while queued, and from a replay whose queue has left the layout.
+          description: An index into the topic's queues, sorted by broker name and queue id. Absent while queued or spooled, and from a replay whose queue has left the layout.
         broker: { type: string, description: Optional. }
         queue: { type: integer, minimum: 0, description: Optional. }
         offset: { type: integer, format: int64, minimum: 0, description: "Optional. A scheduled message has none, and neither has one whose broker gave none." }
@@ -710,6 +731,7 @@ components:
       properties:
         stored: { $ref: "#/components/schemas/StoredLines" }
         queued: { $ref: "#/components/schemas/QueuedLines" }
+        spooled: { $ref: "#/components/schemas/SpooledLines" }
         replayed: { $ref: "#/components/schemas/ReplayedLines" }
         skipped: { $ref: "#/components/schemas/SkippedLines" }
         failures: { $ref: "#/components/schemas/Failures" }
@@ -732,6 +754,7 @@ components:
       items: { $ref: "#/components/schemas/Result" }
     StoredLines: { type: integer, format: int64, minimum: 0, description: "A stream's stored lines, scheduled and replayed ones included." }
     QueuedLines: { type: integer, format: int64, minimum: 0, description: A stream's lines admitted under `ack=queued`. }
+    SpooledLines: { type: integer, format: int64, minimum: 0, description: A stream's lines written to disk under `ack=spooled`. }
     ReplayedLines: { type: integer, format: int64, minimum: 0, description: A stream's lines that an earlier send had stored. }
     SkippedLines: { type: integer, format: int64, minimum: 0, description: A stream's invalid lines under `on_invalid=skip`. }
     Line: { type: integer, format: int64, minimum: 1, description: "A place in a stream, from 1." }
@@ -781,6 +804,17 @@ components:
         shared:
           type: boolean
           description: After a refresh, pause or resume, whether the change reached Redis and so the fleet.
+        spool: { $ref: "#/components/schemas/Spool" }
+    Spool:
+      type: object
+      description: What this sidecar has on disk for the topic. Present if the sidecar has a spool.
+      required: [messages, oldest_seconds, bytes, dead_letters]
+      properties:
+        messages: { type: integer, format: int64, minimum: 0, description: Messages that wait for delivery. }
+        oldest_seconds: { type: number, minimum: 0, description: The age of the first of them. }
+        bytes: { type: integer, format: int64, minimum: 0, description: "The size of the topic's files, dead letters included." }
+        dead_letters: { type: integer, format: int64, minimum: 0 }
+        last_error: { $ref: "#/components/schemas/LastError" }
     ChangedTopic:
       allOf:
         - $ref: "#/components/schemas/Topic"
@@ -847,6 +881,7 @@ components:
         results: { $ref: "#/components/schemas/Results" }
         stored: { $ref: "#/components/schemas/StoredLines" }
         queued: { $ref: "#/components/schemas/QueuedLines" }
+        spooled: { $ref: "#/components/schemas/SpooledLines" }
         replayed: { $ref: "#/components/schemas/ReplayedLines" }
         skipped: { $ref: "#/components/schemas/SkippedLines" }
         failures: { $ref: "#/components/schemas/Failures" }
@@ -880,6 +915,7 @@ components:
         - memory_full
         - too_many_topics
         - rate_limited
+        - spool_full
         - internal
         - broker_denied
         - nameserver_unreachable
@@ -889,5 +925,7 @@ components:
         - deadline_exceeded
         - topic_paused
         - predecessor_failed
+        - spool_unavailable
+        - behind_spool
         - shutting_down
         - outcome_unknown

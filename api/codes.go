@@ -31,6 +31,7 @@ const (
 	CodeMemoryFull            Code = "memory_full"
 	CodeTooManyTopics         Code = "too_many_topics"
 	CodeRateLimited           Code = "rate_limited"
+	CodeSpoolFull             Code = "spool_full"
 	CodeInternal              Code = "internal"
 	CodeBrokerDenied          Code = "broker_denied"
 	CodeNameServerUnreachable Code = "nameserver_unreachable"
@@ -40,6 +41,8 @@ const (
 	CodeDeadlineExceeded      Code = "deadline_exceeded"
 	CodeTopicPaused           Code = "topic_paused"
 	CodePredecessorFailed     Code = "predecessor_failed"
+	CodeSpoolUnavailable      Code = "spool_unavailable"
+	CodeBehindSpool           Code = "behind_spool"
 	CodeShuttingDown          Code = "shutting_down"
 	CodeOutcomeUnknown        Code = "outcome_unknown"
 )
@@ -63,6 +66,7 @@ var statuses = map[Code]int{
 	CodeMemoryFull:            http.StatusTooManyRequests,
 	CodeTooManyTopics:         http.StatusTooManyRequests,
 	CodeRateLimited:           http.StatusTooManyRequests,
+	CodeSpoolFull:             http.StatusTooManyRequests,
 	CodeInternal:              http.StatusInternalServerError,
 	CodeBrokerDenied:          http.StatusBadGateway,
 	CodeNameServerUnreachable: http.StatusServiceUnavailable,
@@ -72,6 +76,8 @@ var statuses = map[Code]int{
 	CodeDeadlineExceeded:      http.StatusServiceUnavailable,
 	CodeTopicPaused:           http.StatusServiceUnavailable,
 	CodePredecessorFailed:     http.StatusServiceUnavailable,
+	CodeSpoolUnavailable:      http.StatusServiceUnavailable,
+	CodeBehindSpool:           http.StatusServiceUnavailable,
 	CodeShuttingDown:          http.StatusServiceUnavailable,
 	CodeOutcomeUnknown:        http.StatusGatewayTimeout,
 }

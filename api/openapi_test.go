@@ -53,7 +53,7 @@ func TestOpenAPIHasEveryFieldOfTheReplies(t *testing.T) {
 	spec := loadOpenAPI(t)
 	for _, reply := range []any{
 		api.Result{}, api.BatchReply{}, api.StreamReply{}, api.Problem{}, api.FieldError{}, api.Health{},
-		api.TopicList{}, api.TopicSummary{}, api.LastError{}, api.Topic{}, api.Partition{}, api.Limits{}, api.Route{},
+		api.TopicList{}, api.TopicSummary{}, api.LastError{}, api.Topic{}, api.Partition{}, api.Limits{}, api.Route{}, api.Spool{},
 	} {
 		kind := reflect.TypeOf(reply)
 		fields, required := jsonFields(kind)

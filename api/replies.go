@@ -13,6 +13,8 @@ const (
 	StateScheduled State = "scheduled"
 	// StateQueued means that the message is in the gateway's memory, where a crash can lose it.
 	StateQueued State = "queued"
+	// StateSpooled means that the message is on the gateway's disk, and will be delivered at least once.
+	StateSpooled State = "spooled"
 )
 
 // The other states of a message in a batch or stream.
@@ -33,7 +35,7 @@ type Result struct {
 	ID    string `json:"id,omitempty"`
 	Topic string `json:"topic,omitempty"`
 
-	// Partition, Broker and Queue say where the message is, unless it is only queued.
+	// Partition, Broker and Queue say where the message is, unless it is only queued or spooled.
 	Partition *int   `json:"partition,omitempty"`
 	Broker    string `json:"broker,omitempty"`
 	Queue     *int   `json:"queue,omitempty"`
@@ -58,9 +60,10 @@ type BatchReply struct {
 
 // A StreamReply accounts for every line of a stream, or for those before NextLine.
 type StreamReply struct {
-	// Stored includes scheduled and replayed messages. With ack=queued, messages count as Queued instead.
+	// Stored includes scheduled and replayed messages. With another ack, messages count as Queued or Spooled instead.
 	Stored   int64 `json:"stored"`
 	Queued   int64 `json:"queued,omitempty"`
+	Spooled  int64 `json:"spooled,omitempty"`
 	Replayed int64 `json:"replayed,omitempty"`
 	Skipped  int64 `json:"skipped"`
 	// Failures are all failed and unknown lines, and the first 1,000 skipped ones, in order.
@@ -109,6 +112,20 @@ type Topic struct {
 	// Shared is set after a refresh, pause or resume. It reports whether the change reached
 	// Redis, and so the rest of the fleet.
 	Shared *bool `json:"shared,omitempty"`
+	// Spool is set if the sidecar has one.
+	Spool *Spool `json:"spool,omitempty"`
+}
+
+// A Spool is what one sidecar has on disk for a topic.
+type Spool struct {
+	// Messages are waiting for delivery, the first of them for OldestSeconds.
+	Messages      int64   `json:"messages"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Bytes is the size of the topic's files, dead letters included.
+	Bytes       int64 `json:"bytes"`
+	DeadLetters int64 `json:"dead_letters"`
+	// LastError is set while delivery fails.
+	LastError *LastError `json:"last_error,omitempty"`
 }
 
 // A Partition is one write queue of a topic.

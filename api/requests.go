@@ -31,17 +31,22 @@ type Ack string
 
 // The acknowledgements.
 const (
-	// AckStored waits for the broker. It is the default.
+	// AckStored waits for the broker. It is the default, unless the gateway is set to another.
 	AckStored Ack = "stored"
 	// AckQueued waits only until the gateway has admitted the message.
 	AckQueued Ack = "queued"
+	// AckSpooled waits until the message is on the gateway's disk.
+	AckSpooled Ack = "spooled"
 )
 
 // SendOptions apply to a whole request, whatever number of messages it holds.
 type SendOptions struct {
 	// Timeout bounds the request from its arrival. The default is the topic's send time-out.
 	Timeout *time.Duration `field:"timeout" validate:"omitnil,min=1ms,max=5m"`
-	Ack     Ack            `field:"ack" validate:"omitempty,oneof=stored queued"`
+	Ack     Ack            `field:"ack" validate:"omitempty,oneof=stored queued spooled"`
+	// WhenDown is "wait" or "reject", and OnUnknown is "fail" or "resend". The defaults are the topic's settings.
+	WhenDown  string `field:"when_down" validate:"omitempty,oneof=wait reject"`
+	OnUnknown string `field:"on_unknown" validate:"omitempty,oneof=fail resend"`
 	// OnInvalid is "stop", the default, or "skip".
 	OnInvalid string `field:"on_invalid" validate:"omitempty,oneof=stop skip"`
 	// Reply is "full", the default, or "none" for an empty body on success.

@@ -27,6 +27,11 @@ type Config struct {
 	// Publisher stands between the handlers and the Pool, and must suppress the repeats of an
 	// idempotency key. Without one, such keys are refused.
 	Publisher Publisher
+	// Spool describes a topic's part of the spool. With it, Publisher must take requests with Spool set.
+	// Without it, ack=spooled is refused.
+	Spool func(topic string) api.Spool
+	// Ack gives a topic's default for the option ack. With nil that is "stored".
+	Ack func(topic string) api.Ack
 	// Ready answers /readyz; nil is always ready. A *producerpool.Error keeps its code,
 	// and any other error is reported as nameserver_unreachable.
 	Ready func(context.Context) error

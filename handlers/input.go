@@ -30,6 +30,12 @@ func (s *server) parseInput(x *exchange, route sendRoute, in *publish.Input) (pr
 			return problem
 		}
 	}
+	if in.Options.Ack == "" && s.Ack != nil {
+		in.Options.Ack = s.Ack(x.topic)
+	}
+	if in.Options.Ack == api.AckSpooled && s.Spool == nil {
+		return publish.Invalid("ack", "spooled needs a directory on disk; start the gateway with --spool-dir DIR, or choose another ack")
+	}
 	x.queryProperties = len(in.Fields.Properties)
 	if problem := x.readIdempotencyKey(route, in); problem != nil {
 		return problem
@@ -94,7 +100,7 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input)
 
 func (q *sendQuery) names() []string {
 	names := slices.Concat(publish.FieldNames(), []string{
-		publish.PropertyPrefix + "NAME", "key_from", "tag_from", "idempotency_key_from", "timeout", "ack", "reply", "on_invalid",
+		publish.PropertyPrefix + "NAME", "key_from", "tag_from", "idempotency_key_from", "timeout", "ack", "when_down", "on_unknown", "reply", "on_invalid",
 	})
 	if q.route == streamRoute {
 		names = append(names, "format")
@@ -108,6 +114,10 @@ func (q *sendQuery) set(name, value string) error {
 		return publish.SetOnce(&q.Options.Timeout, value, publish.ParseDuration)
 	case "ack":
 		return setWord(&q.Options.Ack, value)
+	case "when_down":
+		return setWord(&q.Options.WhenDown, value)
+	case "on_unknown":
+		return setWord(&q.Options.OnUnknown, value)
 	case "reply":
 		return setWord(&q.Options.Reply, value)
 	case "on_invalid":

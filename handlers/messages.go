@@ -26,7 +26,7 @@ func (s *server) postMessage(x *exchange) (reply, *api.Problem) {
 		return reply{}, problem
 	}
 	body := appendResult(x.buffer[:0], x.topic, &results[0])
-	return s.success(&batch.Options, results[0].Outcome == producerpool.Queued, append(body, '\n')), nil
+	return s.success(&batch.Options, isAccepted(&results[0]), append(body, '\n')), nil
 }
 
 func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
@@ -37,16 +37,16 @@ func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
 		return reply{}, problem
 	}
 	x.span.count(int64(len(results)))
-	queued, failed := false, false
+	accepted, failed := false, false
 	for i := range results {
-		queued = queued || results[i].Outcome == producerpool.Queued
+		accepted = accepted || isAccepted(&results[i])
 		failed = failed || !publish.Succeeded(&results[i])
 	}
 	if !failed && len(batch.Skipped) == 0 {
 		if x.batchBuffer, _ = s.batchBuffers.Get().(*batchBuffer); x.batchBuffer == nil {
 			x.batchBuffer = new(batchBuffer)
 		}
-		return s.success(&batch.Options, queued, appendResults(x.batchBuffer[:0], x.topic, results)), nil
+		return s.success(&batch.Options, accepted, appendResults(x.batchBuffer[:0], x.topic, results)), nil
 	}
 
 	all, anyTaken := &api.BatchReply{Results: make([]api.Result, batch.Count)}, false
@@ -65,7 +65,7 @@ func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
 		return reply{}, problem
 	}
 	answer, problem := s.jsonReply(all)
-	return s.success(&batch.Options, queued, answer.body), problem
+	return s.success(&batch.Options, accepted, answer.body), problem
 }
 
 // publishBatch takes a request whose body is read whole from its query to its results.

@@ -99,9 +99,9 @@ func (x *exchange) discardBody(deadline time.Time) bool {
 }
 
 // success is the reply to a request that needs no sending again.
-func (s *server) success(options *api.SendOptions, queued bool, body []byte) reply {
+func (s *server) success(options *api.SendOptions, accepted bool, body []byte) reply {
 	answer := reply{status: http.StatusOK, contentType: s.jsonType, body: body}
-	if queued {
+	if accepted {
 		answer.status = http.StatusAccepted
 	}
 	if options.Reply == "none" {

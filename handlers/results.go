@@ -35,10 +35,17 @@ func resultProblem(result *producerpool.Result) *api.Problem {
 	return problem
 }
 
+// isAccepted reports whether the gateway has taken a message that no broker has yet.
+func isAccepted(result *producerpool.Result) bool {
+	return result.Outcome == producerpool.Queued || result.Outcome == producerpool.Spooled
+}
+
 func stateOf(result *producerpool.Result) api.State {
 	switch {
 	case result.Outcome == producerpool.Queued:
 		return api.StateQueued
+	case result.Outcome == producerpool.Spooled:
+		return api.StateSpooled
 	case result.Outcome == producerpool.NotStored:
 		return api.StateFailed
 	case result.Outcome != producerpool.Stored:
@@ -61,7 +68,7 @@ func describeResult(topic string, result *producerpool.Result) api.Result {
 		return described
 	}
 	described.Topic, described.Replayed = topic, result.Replayed
-	if described.State == api.StateQueued {
+	if isAccepted(result) {
 		return described
 	}
 	described.Broker, described.Queue = result.Broker, &result.Queue
@@ -121,7 +128,7 @@ func appendResults(b []byte, topic string, results []producerpool.Result) []byte
 	return append(b, "]}\n"...)
 }
 
-// appendResult appends the api.Result of a stored or queued message, without reflection.
+// appendResult appends the api.Result of a message that succeeded, without reflection.
 func appendResult(b []byte, topic string, result *producerpool.Result) []byte {
 	state := stateOf(result)
 	b = append(append(b, `{"state":"`...), state...)
@@ -130,7 +137,7 @@ func appendResult(b []byte, topic string, result *producerpool.Result) []byte {
 	if result.Replayed {
 		b = append(b, `,"replayed":true`...)
 	}
-	if state == api.StateQueued {
+	if isAccepted(result) {
 		return append(b, '}')
 	}
 	if result.Partition >= 0 {

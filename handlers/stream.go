@@ -38,13 +38,14 @@ func (s *server) postStream(x *exchange) (reply, *api.Problem) {
 
 	tally := st.tally
 	st.tally = api.StreamReply{} // The stream may stay in memory longer than its reply.
-	x.span.count(tally.Stored + tally.Queued)
-	anyTaken := tally.Stored+tally.Queued > 0
+	taken := tally.Stored + tally.Queued + tally.Spooled
+	x.span.count(taken)
+	anyTaken := taken > 0
 	problem = cmp.Or(problem, worstOf(tally.Failures, anyTaken, "send those in failures again, then continue from next_line"))
 	if problem == nil {
 		tally.ErrorsOmitted += publish.LimitErrors(tally.Failures, 0)
 		answer, problem := s.jsonReply(tally)
-		return s.success(&st.Options, st.Queued(), answer.body), problem
+		return s.success(&st.Options, st.Options.Ack == api.AckQueued || st.Options.Ack == api.AckSpooled, answer.body), problem
 	}
 	if problem.Outcome == api.OutcomeNotStored && anyTaken {
 		problem.Outcome = api.OutcomePartial
@@ -71,6 +72,8 @@ func (st *stream) count(line publish.Line) {
 		tally.Stored++
 	case producerpool.Queued:
 		tally.Queued++
+	case producerpool.Spooled:
+		tally.Spooled++
 	default:
 		failure := describeResult(st.Topic, line.Result)
 		failure.Line = line.Number

@@ -135,5 +135,8 @@ func (s *server) describe(name string, view *producerpool.TopicView) *api.Topic 
 	if until := view.Snapshot.PausedUntil; until.After(now) {
 		topic.PausedUntil = wireTime(until)
 	}
+	if s.Spool != nil {
+		topic.Spool = new(s.Spool(name))
+	}
 	return topic
 }

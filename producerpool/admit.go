@@ -1,6 +1,7 @@
 package producerpool
 
 import (
+	"cmp"
 	"container/heap"
 	"fmt"
 	"slices"
@@ -25,23 +26,32 @@ func (t *topic) submit(c *call, snapshot *routecache.Snapshot) (removed bool, re
 		refusal = t.accept(c, now)
 	}
 	if refusal != nil {
-		t.counts.refuse(refusal, len(c.items))
+		t.counts.refuseCall(c, refusal)
 	}
 	return false, refusal
 }
 
 func (t *topic) accept(c *call, now time.Time) *Error {
+	var down []*item
 	for i := range c.items {
 		it := &c.items[i]
-		if t.admit(it, now) {
-			continue
+		if c.rejectWhenDown {
+			it.cause = t.downFor(it.message)
 		}
-		if i == 0 && !c.waitForRoom {
+		switch {
+		case it.cause != nil:
+			down = append(down, it)
+		case t.admit(it, now):
+		case i == len(down) && !c.waitForRoom:
 			return t.noRoom(it)
+		default:
+			c.unadmitted = append(c.unadmitted, it)
 		}
-		c.unadmitted = append(c.unadmitted, it)
 	}
 	heap.Push(&t.calls, c)
+	for _, it := range down {
+		t.fail(it, it.cause)
+	}
 	if len(c.unadmitted) > 0 {
 		t.waiters = append(t.waiters, c)
 	} else {
@@ -58,7 +68,7 @@ func (t *topic) check(c *call, now time.Time) *Error {
 		return &Error{Code: CodeTopicPaused, Detail: fmt.Sprintf("the topic %q is paused until %s; retry then, or resume it",
 			t.name, t.snapshot.PausedUntil.UTC().Format(time.RFC3339))}
 	case len(t.snapshot.Route.Queues) == 0 || len(t.numbered) == 0:
-		return noWriteQueue(t.name)
+		return cmp.Or(t.allDown(c), noWriteQueue(t.name))
 	case !now.Before(c.deadline):
 		return &Error{Code: CodeDeadlineExceeded, Detail: "the timeout passed before the message could be queued; allow a longer one"}
 	}
@@ -67,7 +77,7 @@ func (t *topic) check(c *call, now time.Time) *Error {
 			return err
 		}
 	}
-	return nil
+	return t.allDown(c)
 }
 
 // admit is the one place where a message becomes pending. It reports whether there was room.
@@ -84,7 +94,7 @@ func (t *topic) admit(it *item, now time.Time) bool {
 	if p == nil || p.pending >= t.settings.MaxPending {
 		return false
 	}
-	if t.settings.Linger > 0 {
+	if t.settings.Linger > 0 && !it.call.fromSpool {
 		// No message lingers for more than half of its time, even in a batch that another message began.
 		until := now.Add(min(t.settings.Linger, it.call.deadline.Sub(now)/2))
 		if p.queued() == 0 || until.Before(p.lingerUntil) {

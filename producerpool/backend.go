@@ -10,7 +10,7 @@ import (
 // A Backend talks to one kind of broker. It reports the outcome of each attempt, and the pool does the retrying.
 type Backend interface {
 	// Encode checks a message against the broker's rules and gives it an id. It does no I/O.
-	// A refusal is an *Error.
+	// A message FromSpool keeps the id that it has there. A refusal is an *Error.
 	Encode(topic string, m *Message, settings *TopicConfig) (Encoded, error)
 	// Connect returns a Sender that can write to the broker at once. It is called before every
 	// attempt, so it should reuse connections, and the Backend closes them. It must give up after a
@@ -55,7 +55,7 @@ type Batch struct {
 // A Verdict is the result of one attempt, for every message in it. The zero value is the safe
 // one: unknown, and not to be retried.
 type Verdict struct {
-	// Outcome is never Queued.
+	// Outcome is Stored, NotStored or Unknown.
 	Outcome Outcome
 	// Offset is that of the first message; the others follow it. It is negative if the broker gave none.
 	Offset int64

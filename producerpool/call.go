@@ -1,7 +1,9 @@
 package producerpool
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -19,7 +21,8 @@ type call struct {
 	began, deadline time.Time
 	queued          bool
 	// waitForRoom makes the first message wait for room too. Later ones always do.
-	waitForRoom bool
+	waitForRoom                              bool
+	fromSpool, resendUnknown, rejectWhenDown bool
 
 	// unadmitted are the items that still wait for room, in request order.
 	unadmitted []*item
@@ -84,6 +87,9 @@ func newCall(request *Request, settings *TopicConfig) *call {
 		began: time.Now(), deadline: request.Deadline, open: n,
 		queued: request.Queued, waitForRoom: request.Wait || settings.WhenFull == WhenFullWait,
 	}
+	c.fromSpool = request.Messages[0].FromSpool != nil
+	c.resendUnknown = cmp.Or(request.OnUnknown, settings.OnUnknown) == OnUnknownResend && !c.fromSpool
+	c.rejectWhenDown = cmp.Or(request.WhenDown, settings.WhenDown) == WhenDownReject
 	if c.deadline.IsZero() {
 		c.deadline = c.began.Add(settings.SendTimeout)
 	}
@@ -136,6 +142,15 @@ func (c *call) answerQueued() {
 		}
 	}
 	c.answered.Done()
+}
+
+// finalResults leaves out a spool's failures, which are not final.
+func (c *call) finalResults() []Result {
+	failed := func(r Result) bool { return r.Outcome != Stored }
+	if c.fromSpool && slices.ContainsFunc(c.results, failed) {
+		return slices.DeleteFunc(slices.Clone(c.results), failed)
+	}
+	return c.results
 }
 
 // shared returns the call's one copy of an error. Results outlive the call's reservation, so they must stay small.

@@ -24,7 +24,7 @@ type Config struct {
 	OnSettled func(Report)
 	// OnCutover is called for each change of layout. It must not block.
 	OnCutover func(Cutover)
-	// Logger logs cut-overs. By default nothing is logged.
+	// Logger logs cut-overs, and queued messages that were lost. By default nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -56,6 +56,8 @@ type TopicConfig struct {
 	Linger      time.Duration
 	OnUnknown   OnUnknown
 	Compression Compression
+	// WhenDown may be empty, which means WhenDownWait.
+	WhenDown WhenDown
 }
 
 // Routing chooses the partition of a message without a key.
@@ -78,6 +80,16 @@ type WhenFull string
 const (
 	WhenFullReject WhenFull = "reject"
 	WhenFullWait   WhenFull = "wait"
+)
+
+// WhenDown says what happens to a message if every partition that it could take is down:
+// the last dial of its broker failed, or the route has no master for it.
+type WhenDown string
+
+// The choices when brokers are down.
+const (
+	WhenDownWait   WhenDown = "wait"
+	WhenDownReject WhenDown = "reject"
 )
 
 // OnUnknown says what follows an attempt whose outcome is unknown.
@@ -114,6 +126,7 @@ func DefaultTopicConfig() TopicConfig {
 		SendTimeout:                10 * time.Second,
 		OnUnknown:                  OnUnknownFail,
 		Compression:                CompressionNone,
+		WhenDown:                   WhenDownWait,
 	}
 }
 
@@ -127,6 +140,7 @@ func (c TopicConfig) Validate() error {
 		oneOf("routing", c.Routing, RoutingRoundRobin, RoutingSingle, RoutingLeastPending),
 		oneOf("key-hash", c.KeyHash, HashJava, HashJavaLong, HashGo, HashProxy),
 		oneOf("when-full", c.WhenFull, WhenFullReject, WhenFullWait),
+		oneOf("when-down", cmp.Or(c.WhenDown, WhenDownWait), WhenDownWait, WhenDownReject),
 		oneOf("on-unknown", c.OnUnknown, OnUnknownFail, OnUnknownResend),
 		oneOf("compression", c.Compression, CompressionNone, CompressionZlib, CompressionLZ4, CompressionZstd),
 		positive("max-pending", c.MaxPending),

@@ -23,7 +23,7 @@ func (t *topic) readinessOf(p *partition, now time.Time) readiness {
 	switch {
 	case p.pending >= t.settings.MaxPending:
 		return full
-	case p.failing(now):
+	case t.failing(p, now):
 		return failing
 	case t.settings.Routing == RoutingSingle:
 		return ready
@@ -36,8 +36,8 @@ func (t *topic) readinessOf(p *partition, now time.Time) readiness {
 	}
 }
 
-func (p *partition) failing(now time.Time) bool {
-	return !p.writable || p.stalled || p.broker.silent || now.Before(p.retryAt())
+func (t *topic) failing(p *partition, now time.Time) bool {
+	return !p.writable || p.stalled || p.broker.silent || now.Before(p.retryAt()) || t.isDown(p.broker)
 }
 
 // pick chooses a keyless message's partition, or nil if all are full. Messages go to the cursor's partition
@@ -80,7 +80,7 @@ func (t *topic) advanceCursor(from *partition) {
 // moveKeyless moves queued keyless messages off partitions that are failing or no longer writable.
 func (t *topic) moveKeyless(now time.Time) {
 	for _, p := range t.partitions {
-		for p.keyless.head != nil && p.failing(now) {
+		for p.keyless.head != nil && t.failing(p, now) {
 			to, f := t.pick(now)
 			if to == nil {
 				return

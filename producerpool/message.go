@@ -1,6 +1,9 @@
 package producerpool
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // A Message is one payload and its metadata. It is for one send only: once it has been prepared,
 // neither it nor anything that it points to may be changed, until it is Stored or NotStored.
@@ -25,12 +28,26 @@ type Message struct {
 	// does not suppress repeats.
 	IdempotencyKey string
 
+	// FromSpool is set by a spool on every message of a request that it delivers.
+	FromSpool *SpoolEntry
+
 	// topic is the one that it was prepared for.
 	topic     string
 	encoded   Encoded
 	keySum    uint32
 	published bool
 }
+
+// A SpoolEntry ties a message to its record in a spool. The spool tries such a message again by itself,
+// so the pool neither resends it after an unknown outcome nor counts its failures.
+type SpoolEntry struct {
+	// ID is the one that the message was accepted under. The Backend keeps it.
+	ID     string
+	stored atomic.Bool
+}
+
+// Stored reports whether a broker has acknowledged the message. It may be called while Publish runs.
+func (e *SpoolEntry) Stored() bool { return e.stored.Load() }
 
 // A Property is one name and value that a consumer will see.
 type Property struct {
@@ -54,6 +71,11 @@ type Request struct {
 	Deadline time.Time
 	// Queued makes Publish return once the messages are admitted.
 	Queued bool
+	// Spool is for a stage that keeps messages on disk, and answers Spooled. The pool itself refuses it.
+	Spool bool
+	// OnUnknown and WhenDown replace the topic's settings, unless they are empty.
+	OnUnknown OnUnknown
+	WhenDown  WhenDown
 	// Wait waits for room until the deadline, whatever the topic's WhenFull says.
 	Wait bool
 	// Reservation is memory already set aside for these messages, or nil. Publish takes over

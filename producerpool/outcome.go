@@ -21,7 +21,7 @@ func (t *topic) applyVerdicts(p *partition, now time.Time) {
 		case it.state == finished:
 		case v.Outcome == Stored:
 			t.markStored(it, p, v, before)
-		case !t.retries(v, messages) || it.message.Keyed() && !a.keyed:
+		case !it.call.retries(v, messages) || it.message.Keyed() && !a.keyed:
 			// After a cut-over a keyed message is not retried: later messages with its key may be stored already.
 			it.state = answered
 			t.fail(it, causeOf(v, messages))
@@ -52,9 +52,9 @@ func splits(v *Verdict, messages int) bool {
 	return v.Outcome == NotStored && messages > 1 && (v.Retry == RetrySingly || v.Retry == RetryPipelined)
 }
 
-func (t *topic) retries(v *Verdict, messages int) bool {
+func (c *call) retries(v *Verdict, messages int) bool {
 	return v.Outcome == NotStored && v.Retry == RetryLater || splits(v, messages) ||
-		v.Outcome == Unknown && t.settings.OnUnknown == OnUnknownResend
+		v.Outcome == Unknown && c.resendUnknown
 }
 
 // causeOf is what a message fails with if it gets no further attempt. The refusal of a batch may be another message's fault.
@@ -79,6 +79,9 @@ func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
 	*it.result = Result{
 		Outcome: Stored, ID: it.result.ID, Partition: partition, Broker: queue.Broker, Queue: queue.ID,
 		Offset: offset, DeliverAt: v.DeliverAt, Unconfirmed: v.Unconfirmed,
+	}
+	if entry := it.message.FromSpool; entry != nil {
+		entry.stored.Store(true)
 	}
 	t.finish(it)
 }
@@ -117,11 +120,12 @@ func (t *topic) updateHealth(p *partition, v Verdict, now time.Time) {
 	}
 }
 
-func (t *topic) failedToConnect(p *partition, err error, now time.Time) {
+func (t *topic) failedToConnect(p *partition, cause *Error, now time.Time) {
 	if b := p.broker; b.Address == p.attempt.Broker.Address {
 		b.silent = false
-		b.health.fail(now, asError(err, CodeBrokerUnreachable))
+		b.health.fail(now, cause)
 		t.pool.config.Routes.Hint(t.name)
+		t.rejectPending()
 	}
 }
 
@@ -186,10 +190,11 @@ func (t *topic) fail(it *item, cause *Error) {
 	}
 	it.result.Err = it.call.shared(it.result.Err)
 	it.breakOrder()
-	if it.state != unadmitted {
+	if it.state != unadmitted && !it.call.fromSpool {
 		t.pool.failed.Add(1)
 		if it.call.queued && it.call.answer != nil {
 			it.call.lost++
+			t.pool.losses.add(t.name, it.result)
 		}
 	}
 	t.finish(it)
@@ -217,9 +222,11 @@ func (t *topic) finish(it *item) {
 		t.pending--
 	}
 	it.state = finished
-	t.counts.add(it.result)
-
 	c := it.call
+	if it.result.Outcome == Stored || !c.fromSpool {
+		t.counts.add(it.result)
+	}
+
 	if c.open--; c.open > 0 {
 		return
 	}

@@ -52,8 +52,10 @@ const (
 type broker struct {
 	routecache.Broker
 	// live is set while the route has a master for it.
-	live   bool
-	health health
+	live bool
+	// noMaster is the error for the time that it is not live. It is made once.
+	noMaster *Error
+	health   health
 	// kinds lists the kinds of message that it has stored singly since the route was last fetched.
 	// Only those may share a batch, because a broker skips some checks on batches.
 	kinds []int

@@ -26,8 +26,10 @@ type Pool struct {
 	config Config
 	memory budget
 	// topics maps names to *topic. A send locks its own topic, and nothing wider.
-	topics sync.Map
-	failed atomic.Uint64
+	topics      sync.Map
+	failed      atomic.Uint64
+	unreachable unreachable
+	losses      losses
 
 	// admitting ends when Close begins.
 	admitting     context.Context
@@ -48,6 +50,7 @@ func New(config Config) (*Pool, error) {
 		return nil, err
 	}
 	p := &Pool{config: config.withDefaults(), work: make(chan work)}
+	p.losses.byTopic = map[string]*loss{}
 	p.admitting, p.stopAdmitting = context.WithCancel(context.Background())
 	p.memory.limit, p.memory.admitting = p.config.MaxPendingBytes, p.admitting
 	p.memory.join("") // Never left, so that reserving for no topic allocates no share.
@@ -106,7 +109,7 @@ func (p *Pool) prepare(topic string, m *Message, settings *TopicConfig) *Error {
 		return &Error{Code: CodeInvalidRequest, Detail: "the Message has been published already, or prepared for another topic; make a new one"}
 	case m.encoded.ID != "":
 		return nil
-	case len(m.Payload) > settings.MaxMessageBytes:
+	case len(m.Payload) > settings.MaxMessageBytes && m.FromSpool == nil: // A spool's message met the limit of its time.
 		return &Error{Code: CodeTooLarge, Detail: fmt.Sprintf("the payload has %d bytes, and the limit is %d; "+
 			"send less, or raise --max-message-bytes", len(m.Payload), settings.MaxMessageBytes)}
 	case m.HasPartition && m.Key != "":
@@ -144,6 +147,9 @@ func (p *Pool) Publish(ctx context.Context, request *Request) ([]Result, error) 
 	if len(request.Messages) == 0 {
 		return nil, nil
 	}
+	if request.Spool {
+		return nil, &Error{Code: CodeInvalidRequest, Field: "ack", Detail: "spooled needs a spool, and this gateway has none; start it with --spool-dir"}
+	}
 	settings, err := p.checkedSettings(request.Topic)
 	if err != nil {
 		return nil, err
@@ -172,7 +178,7 @@ func (p *Pool) submit(ctx context.Context, request *Request, c *call) *Error {
 	// Memory comes first, so that messages count against the budget while they wait for a route.
 	if err := c.charge(ctx, &p.memory, request); err != nil {
 		if t := p.topic(request.Topic); t != nil {
-			t.countRefusal(err, len(c.items))
+			t.countRefusal(c, err)
 		}
 		return err
 	}
@@ -254,13 +260,15 @@ func (p *Pool) allTopics(yield func(*topic) bool) {
 	}
 }
 
-// sweep lets idle topics cut over on time, and removes those that the route cache has dropped.
+// sweep lets idle topics cut over on time, removes those that the route cache has dropped, and logs losses.
 func (p *Pool) sweep() {
 	for wait.For(p.ctx, sweepEvery) == nil {
 		for t := range p.allTopics {
 			t.sweep()
 		}
+		p.losses.log(p.config.Logger)
 	}
+	p.losses.log(p.config.Logger)
 	close(p.work) // Close has removed every topic, so no attempt can start.
 }
 

@@ -113,12 +113,17 @@ func (t *topic) produce(p *partition) *partition {
 	runtime.Gosched()
 	a := p.attempt
 	sender, err := t.pool.config.Backend.Connect(t.pool.ctx, a.Broker)
+	var cause *Error
+	failed := err != nil
+	if failed {
+		cause = asError(err, CodeBrokerUnreachable)
+	}
+	t.pool.noteDial(a.Broker, cause)
 
 	t.mu.Lock()
 	now := time.Now()
-	failed := err != nil
 	if failed {
-		t.failedToConnect(p, err, now)
+		t.failedToConnect(p, cause, now)
 	} else if t.fillBatch(p, now) {
 		t.unlock()
 		a.send(t.pool.ctx, sender)

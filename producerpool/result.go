@@ -15,9 +15,11 @@ const (
 	Stored
 	// Queued means that the message was admitted, and the caller chose not to wait for more.
 	Queued
+	// Spooled means that a stage has the message on disk, and will deliver it. The pool itself never gives it.
+	Spooled
 )
 
-// String returns "unknown", "not_stored", "stored" or "queued".
+// String returns "unknown", "not_stored", "stored", "queued" or "spooled".
 func (o Outcome) String() string {
 	switch o {
 	case NotStored:
@@ -26,6 +28,8 @@ func (o Outcome) String() string {
 		return "stored"
 	case Queued:
 		return "queued"
+	case Spooled:
+		return "spooled"
 	default:
 		return "unknown"
 	}

@@ -71,7 +71,9 @@ func (t *topic) unlock() {
 	for c != nil {
 		next := c.nextFinished
 		c.nextFinished = nil
-		t.pool.config.OnSettled(Report{Topic: t.name, Results: c.results, Lost: c.lost, Elapsed: now.Sub(c.began)})
+		if results := c.finalResults(); len(results) > 0 {
+			t.pool.config.OnSettled(Report{Topic: t.name, Results: results, Lost: c.lost, Elapsed: now.Sub(c.began)})
+		}
 		if c.settled != nil {
 			c.settled(c.results)
 		}
@@ -119,6 +121,7 @@ func (t *topic) tick() {
 			t.pool.config.Routes.Hint(t.name)
 		}
 	}
+	t.rejectPending()
 	t.advance(now)
 	if len(t.calls) > 0 {
 		t.wake(t.calls[0].deadline)

@@ -3,6 +3,7 @@ package producerpool
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,15 @@ type Stats struct {
 	Failed uint64
 	// Topics are sorted by name.
 	Topics []TopicStats
+	// Brokers are those that have a partition of one of the Topics, sorted by name.
+	Brokers []BrokerStats
+}
+
+// BrokerStats say whether a broker is up.
+type BrokerStats struct {
+	Name string
+	// Down is nil if a route has a master for the broker, and its last dial did not fail.
+	Down *Error
 }
 
 // TopicStats are one topic's counts, since it came into use.
@@ -64,10 +74,16 @@ func (s *TopicStats) refuse(cause *Error, messages int) {
 	}
 }
 
-func (t *topic) countRefusal(cause *Error, messages int) {
+func (s *TopicStats) refuseCall(c *call, cause *Error) {
+	if !c.fromSpool {
+		s.refuse(cause, len(c.items))
+	}
+}
+
+func (t *topic) countRefusal(c *call, cause *Error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.counts.refuse(cause, messages)
+	t.counts.refuseCall(c, cause)
 }
 
 // Describe returns the topic's partitions. It never creates a topic. The error is an *Error.
@@ -110,16 +126,26 @@ func (v *TopicView) KeyPartition(key string) (int, error) {
 // Stats returns the pool's counts.
 func (p *Pool) Stats() Stats {
 	stats := Stats{PendingBytes: p.memory.used.Load(), MaxPendingBytes: p.memory.limit, Failed: p.failed.Load()}
+	down := map[string]*Error{}
 	for t := range p.allTopics {
-		stats.Topics = append(stats.Topics, t.stats())
+		stats.Topics = append(stats.Topics, t.stats(down))
+	}
+	for _, name := range slices.Sorted(maps.Keys(down)) {
+		stats.Brokers = append(stats.Brokers, BrokerStats{Name: name, Down: down[name]})
 	}
 	slices.SortFunc(stats.Topics, func(a, b TopicStats) int { return cmp.Compare(a.Topic, b.Topic) })
 	return stats
 }
 
-func (t *topic) stats() TopicStats {
+// stats also adds the topic's brokers to down. Routes differ in age, so one topic that finds a broker up decides.
+func (t *topic) stats(down map[string]*Error) TopicStats {
 	t.mu.Lock()
 	defer t.unlock()
+	for name, b := range t.brokers {
+		if _, seen := down[name]; !seen || !t.isDown(b) {
+			down[name] = t.whyDown(b)
+		}
+	}
 	stats, now := t.counts, time.Now()
 	stats.Topic, stats.Pending = t.name, t.pending
 	for _, c := range t.calls {

@@ -21,10 +21,14 @@ func commands() []command {
 		{"serve", "Run the gateway against a RocketMQ cluster.", "", config.Serve},
 		{"dev", "Run the gateway on an embedded cluster, without RocketMQ.", "", config.Dev},
 		{"tail", "Print a topic's messages, merged by store time.", "TOPIC", config.Read},
-		{"find", "Print the messages with an id or look-up key; exit 1 if none.", "TOPIC", config.Read},
+		{"find", "Print messages with an id or look-up key; exit 1 if none.", "TOPIC", config.Read},
 		// doctor takes the settings of serve, so a gateway's command line is checked by changing one word.
-		{"doctor", "Check settings, cluster, Redis and topic; exit 1 if one fails.", "[TOPIC]", config.Serve},
+		{"doctor", "Check settings, cluster, Redis and topic; exit 1 on a fault.", "[TOPIC]", config.Serve},
 		{"probe", "Ask a running gateway whether it is healthy; exit 1 if not.", "", config.Probe},
+		{"spool list", "Print each topic's spooled messages and dead letters.", "", config.SpoolFiles},
+		{"spool dead", "Print a topic's dead letters, as lines for /stream.", "TOPIC", config.SpoolFiles},
+		{"spool drain", "Deliver a stopped gateway's spool; exit 0 once it is empty.", "", config.Serve},
+		{"spool drop", "Discard a topic's spooled messages.", "TOPIC", config.SpoolFiles},
 		{"version", "Print the version and the commit.", "", 0},
 	}
 }
@@ -36,16 +40,19 @@ type commandLine struct {
 	// values holds the text given for each setting, which config checks.
 	values map[string][]string
 
-	help, quiet, ready, json, fromStart, follow bool
-	id, lookupKey                               string
+	help, quiet, ready, json, fromStart, follow, clear, yes bool
+	id, lookupKey                                           string
 }
 
 // flags lists the command's own flags, and then its settings.
 func (l *commandLine) flags() []cliFlag {
 	json := boolFlag("json", "", "Print one JSON object per line.", &l.json)
 	own := map[string][]cliFlag{
-		"dev":   {boolFlag("quiet", "", "Do not print a line for each stored message.", &l.quiet)},
-		"probe": {boolFlag("ready", "", "Ask whether it is ready to route, not only whether it is alive.", &l.ready)},
+		"dev":        {boolFlag("quiet", "", "Do not print a line for each stored message.", &l.quiet)},
+		"probe":      {boolFlag("ready", "", "Ask whether it is ready to route, not only whether it is alive.", &l.ready)},
+		"spool list": {json},
+		"spool dead": {boolFlag("clear", "", "Remove them once they are printed. The gateway must be stopped.", &l.clear)},
+		"spool drop": {boolFlag("yes", "", "Discard them. Without it, only say how many there are.", &l.yes)},
 		"tail": {
 			boolFlag("from-start", "", "Start at each partition's oldest message, not at its last 10.", &l.fromStart),
 			boolFlag("follow", "f", "Keep printing new messages until interrupted.", &l.follow), json,
@@ -73,8 +80,10 @@ func (l *commandLine) validate() error {
 		return errors.New("give either --id or --lookup-key")
 	case strings.Contains(l.lookupKey, " "):
 		return errors.New("a look-up key cannot contain a space; give one key")
-	case l.settings == config.Read && l.topic == "":
+	case l.argument == "TOPIC" && l.topic == "":
 		return errors.New("give the name of a topic")
+	case l.settings == config.SpoolFiles:
+		return nil
 	case l.settings == config.Read:
 		return app.ValidateReadableTopic(l.topic)
 	case l.topic != "":

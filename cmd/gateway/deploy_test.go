@@ -102,7 +102,7 @@ func TestComposeHeapsAreConsistent(t *testing.T) {
 // everyMetric returns /metrics once a gateway has produced every metric.
 func everyMetric(t *testing.T) string {
 	t.Helper()
-	gateway, cluster := serve(t, "--route-refresh=50ms", "--redis=redis://"+miniredis.RunT(t).Addr())
+	gateway, cluster := serve(t, "--route-refresh=50ms", "--spool-dir", t.TempDir(), "--redis=redis://"+miniredis.RunT(t).Addr())
 	cluster.CreateTopic("orders", 1)
 	expect(t, gateway.publish("orders", ""), "200 OK")
 	cluster.CreateTopic("orders", 2)

@@ -45,10 +45,15 @@ func parse(args []string) (*commandLine, error) {
 	if err := line.parseFlags(args[:at]); err != nil {
 		return nil, err
 	}
+	name, rest := args[at], args[at+1:]
+	if name == "spool" && len(rest) > 0 && !isFlag(rest[0]) {
+		name, rest = name+" "+rest[0], rest[1:]
+	} else if name == "spool" && line.parseFlags(rest) == nil && line.help {
+		return line, nil
+	}
 	var names []string
 	for _, line.command = range commands() {
-		if line.name == args[at] {
-			rest := args[at+1:]
+		if line.name == name {
 			if slices.Contains(args[:at], "--") {
 				rest = append([]string{"--"}, rest...)
 			}
@@ -56,7 +61,7 @@ func parse(args []string) (*commandLine, error) {
 		}
 		names = append(names, line.name)
 	}
-	return nil, fmt.Errorf("unknown command %s%s", args[at], didYouMean(args[at], names))
+	return nil, fmt.Errorf("unknown command %s%s", name, didYouMean(name, names))
 }
 
 func (l *commandLine) parseFlags(args []string) error {

@@ -116,7 +116,7 @@ func TestWrongCommandLinesAreExplained(t *testing.T) {
 func TestHelpIsWrapped(t *testing.T) {
 	t.Parallel()
 	for _, c := range append(commands(), command{name: "--help"}) {
-		for line := range strings.Lines(expectExit(t, exitOK, []string{c.name, "--help"}, "Usage: gateway ")) {
+		for line := range strings.Lines(expectExit(t, exitOK, append(strings.Fields(c.name), "--help"), "Usage: gateway ")) {
 			if len(line) > helpWidth+1 {
 				t.Errorf("the help of %s has a line of %d characters: %s", c.name, len(line), line)
 			}

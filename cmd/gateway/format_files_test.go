@@ -28,12 +28,12 @@ func TestASettingsFileOfFormat1StillOpens(t *testing.T) {
 		{general.Producer, producerpool.TopicConfig{
 			Routing: producerpool.RoutingLeastPending, KeyHash: "rocketmq-go", KeyProperty: "orderKey", SendTimeout: 5 * time.Second,
 			Linger: 2 * time.Millisecond, OnUnknown: producerpool.OnUnknownResend, Compression: producerpool.CompressionLZ4,
-			MaxPending: 200, MaxPendingAcrossPartitions: 3000, MaxMessageBytes: 1e6, WhenFull: producerpool.WhenFullWait,
+			MaxPending: 200, MaxPendingAcrossPartitions: 3000, MaxMessageBytes: 1e6, WhenFull: producerpool.WhenFullWait, WhenDown: "wait",
 		}},
 		{payments.Route, routecache.TopicConfig{AutoCreate: true, KeyHold: routecache.HoldForever}}, {payments.IdempotencyWindow, 24 * time.Hour},
 		{payments.Producer, producerpool.TopicConfig{
 			Routing: producerpool.RoutingSingle, KeyHash: "rocketmq-java-long", SendTimeout: 30 * time.Second, OnUnknown: "fail", Compression: "none",
-			MaxPending: 10, MaxPendingAcrossPartitions: 20, MaxMessageBytes: 64 << 10, WhenFull: "reject",
+			MaxPending: 10, MaxPendingAcrossPartitions: 20, MaxMessageBytes: 64 << 10, WhenFull: "reject", WhenDown: "wait",
 		}},
 		{s.Topic("logs-web").Producer.Compression, producerpool.CompressionZstd}, {s.Topic("logs-web").Producer.MaxPending, 200},
 	} {

@@ -14,7 +14,7 @@ func (l *commandLine) helpText() string {
 	if l.name == "" {
 		help := "Usage: gateway COMMAND [flags]\n\nAn HTTP producer gateway for Apache RocketMQ.\n\nCommands:\n"
 		for _, c := range commands() {
-			help += fmt.Sprintf("  %-16s%s\n", c.name+" "+c.argument, c.summary)
+			help += fmt.Sprintf("  %-18s%s\n", c.name+" "+c.argument, c.summary)
 		}
 		return help + "\n`gateway COMMAND --help` lists a command's flags."
 	}

@@ -75,9 +75,13 @@ func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (in
 		return exitFailure, l.checkUp(ctx, stdout)
 	}
 	settings, err := app.LoadSettings(l.settings, l.values, os.Environ())
+	if err == nil && l.name == "spool drain" {
+		err = settings.NeedSpool()
+	}
 	if err != nil {
 		return exitUsage, err
 	}
+	spool := inspect.Spool{Dir: settings.SpoolDir, Output: stdout, Notify: func(notice string) { complain(stderr, notice) }}
 	options := app.Options{Settings: settings, Logger: app.NewLogger(settings, stderr), Version: version}
 	switch l.name {
 	case "serve":
@@ -91,6 +95,14 @@ func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (in
 			}
 			return inspect.Tail(ctx, topic, inspect.Options{FromStart: l.fromStart, Follow: l.follow})
 		})
+	case "spool list":
+		err = spool.List(l.json)
+	case "spool dead":
+		err = spool.Dead(l.topic, l.clear)
+	case "spool drain":
+		err = app.DrainSpool(ctx, options, stdout)
+	case "spool drop":
+		err = spool.Drop(l.topic, l.yes)
 	case "probe":
 		address := settings.Probe.Local()
 		if err = inspect.Probe(ctx, address.Network, address.Address, l.ready); err == nil {

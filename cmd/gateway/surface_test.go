@@ -113,8 +113,8 @@ func matches(pattern, text string) (groups []string) {
 
 func addCommands(t *testing.T, s surface) {
 	_, commands, _ := strings.Cut(expectExit(t, exitOK, []string{"--help"}), "Commands:")
-	for _, command := range matches(`(?m)^  ([a-z]+) `, commands) {
-		for _, name := range matches(`(?m)^ {2,6}((?:-\w, )?--[a-z-]+)`, expectExit(t, exitOK, []string{command, "--help"})) {
+	for _, command := range matches(`(?m)^  ([a-z]+(?: [a-z]+)?) `, commands) {
+		for _, name := range matches(`(?m)^ {2,6}((?:-\w, )?--[a-z-]+)`, expectExit(t, exitOK, append(strings.Fields(command), "--help"))) {
 			for spelling := range strings.SplitSeq(name, ", ") {
 				s.add("flag %s %s", command, spelling)
 			}

@@ -14,7 +14,6 @@ import (
 
 	"mqgateway/internal/auth"
 	"mqgateway/internal/config"
-	"mqgateway/internal/telemetry"
 )
 
 // Options are what a gateway runs with.
@@ -29,9 +28,9 @@ type gateway struct {
 	Options
 	log *lineQueue
 
-	// allAdmins lets every caller pause and resume, unless there is an admin token.
-	allAdmins bool
-	callers   *auth.Callers
+	// dev is set on the embedded cluster. Every caller may then pause and resume, unless there is an admin token.
+	dev     bool
+	callers *auth.Callers
 
 	connections           connections
 	listener, opsListener net.Listener // opsListener is nil when it is off
@@ -60,6 +59,23 @@ func Serve(ctx context.Context, options Options) error {
 
 // open binds first, so that a port in use fails the start. It waits for no other server.
 func (g *gateway) open(ctx context.Context) error {
+	g.openProcess(ctx)
+	if err := g.bind(ctx); err != nil {
+		return err
+	}
+	if err := g.openCallers(); err != nil {
+		return err
+	}
+	g.runUntilClose(ctx, g.callers.Follow)
+	counters, err := g.openStages(ctx)
+	if err != nil {
+		return err
+	}
+	return g.openServers(ctx, counters)
+}
+
+// openProcess sets up the log and the memory limit.
+func (g *gateway) openProcess(ctx context.Context) {
 	g.drained, g.log = make(chan struct{}), g.Logger.Handler().(queuedHandler).queue
 	g.onClose(g.log.flush)
 	g.onClose(g.awaitDetached) // It runs after the stages have closed, which ends all waits.
@@ -68,23 +84,6 @@ func (g *gateway) open(ctx context.Context) error {
 	for _, warning := range g.Settings.Warnings {
 		g.Logger.Warn(warning)
 	}
-	if err := g.bind(ctx); err != nil {
-		return err
-	}
-	if err := g.openCallers(); err != nil {
-		return err
-	}
-	g.runUntilClose(ctx, g.callers.Follow)
-	if err := g.openRoutes(); err != nil {
-		return err
-	}
-	counters := telemetry.NewCounters(g.routes)
-	if err := g.openPool(ctx, counters); err != nil {
-		return err
-	}
-	g.openPublisher(counters)
-	g.openChecker()
-	return g.openServers(ctx, counters)
 }
 
 func (g *gateway) onClose(closer func()) { g.closers = append(g.closers, closer) }

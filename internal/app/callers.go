@@ -26,7 +26,7 @@ func CheckCallerFiles(settings *config.Config, warn func(string)) error {
 func (g *gateway) openCallers() (err error) {
 	settings := g.Settings
 	g.callers, err = auth.Open(auth.Config{
-		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, AllAdmins: g.allAdmins, Logger: g.Logger,
+		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, AllAdmins: g.dev, Logger: g.Logger,
 	})
 	if err != nil || settings.TLSCertFile == "" {
 		return err

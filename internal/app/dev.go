@@ -44,8 +44,15 @@ func Dev(ctx context.Context, options Options, stdout io.Writer, quiet bool) err
 
 	settings := *options.Settings
 	settings.NameServers = []string{nameServer}
+	if settings.SpoolDir == "" {
+		// A container may have no writable directory, and all else works without one.
+		if settings.SpoolDir, err = os.MkdirTemp("", "gateway-dev-spool-"); err != nil {
+			options.Logger.Warn("there is no temporary directory for the spool, so ack=spooled needs --spool-dir", "error", err)
+		}
+		defer os.RemoveAll(settings.SpoolDir)
+	}
 	options.Settings = &settings
-	g := &gateway{Options: options, allAdmins: true}
+	g := &gateway{Options: options, dev: true}
 	defer g.close()
 	if err := g.open(context.WithoutCancel(ctx)); err != nil {
 		return err

@@ -21,12 +21,12 @@ const (
 	replyGrace = 2 * time.Second
 )
 
-// ready reports whether the gateway can route.
+// ready reports whether the gateway can route, or else spool.
 func (g *gateway) ready(ctx context.Context) error {
 	if g.stopping.Load() {
 		return &producerpool.Error{Code: producerpool.CodeShuttingDown, Detail: "the gateway is shutting down"}
 	}
-	if len(g.routes.Snapshots()) > 0 {
+	if g.spool != nil && g.spool.HasRoom() || len(g.routes.Snapshots()) > 0 {
 		return nil
 	}
 	// Redis comes last, because a slow one would use up the probe's time.
@@ -98,12 +98,7 @@ func (g *gateway) shutDown(ctx context.Context) error {
 		"shutdown_delay", g.Settings.ShutdownDelay.String(), "drain_timeout", g.Settings.DrainTimeout.String())
 	_ = wait.For(ctx, g.Settings.ShutdownDelay)
 
-	drain, cancelDrain := context.WithTimeout(ctx, g.Settings.DrainTimeout)
-	defer cancelDrain()
-	g.warnIf(g.pool.Close(drain), "the drain did not finish within --drain-timeout")
-	g.publisher.CancelWaits()
-	g.checker.Close()
-	close(g.drained)
+	g.drainStages(ctx, g.Settings.DrainTimeout)
 
 	grace, cancelGrace := context.WithTimeout(ctx, replyGrace)
 	defer cancelGrace()

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"mqgateway"
+	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/ops"
 	"mqgateway/internal/telemetry"
@@ -13,10 +14,11 @@ import (
 func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters) error {
 	tracer, flushSpans := telemetry.NewTracing(ctx, g.Version, g.Logger)
 	g.onClose(func() { g.warnIf(flushSpans(), "exporting the last spans") })
-	public, err := handlers.New(handlers.Config{
+	config := handlers.Config{
 		Pool:           g.pool,
 		Publisher:      g.publisher,
 		Routes:         g.routes,
+		Ack:            func(topic string) api.Ack { return api.Ack(g.Settings.Topic(topic).Ack) },
 		Ready:          g.ready,
 		Drained:        g.drained,
 		Connections:    func() int { return int(g.connections.open.Load()) },
@@ -30,7 +32,11 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 			counters.Problem(r.Topic, string(r.Problem.Code), r.Problem.Detail, r.Refused)
 		},
 		Logger: g.Logger,
-	})
+	}
+	if g.spool != nil {
+		config.Publisher, config.Spool = g.spool, g.spool.Describe
+	}
+	public, err := handlers.New(config)
 	if err != nil {
 		return err
 	}
@@ -42,10 +48,10 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 }
 
 func (g *gateway) openOpsServer(ctx context.Context, counters *telemetry.Counters, public http.Handler) (err error) {
-	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, LogDropped: g.log.dropped.Load, Version: g.Version}
+	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, Spool: g.spool, LogDropped: g.log.dropped.Load, Version: g.Version}
 	config := ops.Config{
 		Public: public, Version: g.Version, Fleet: g.Settings.Fleet(), Ready: g.ready,
-		Counters: counters, Pool: g.pool, Routes: g.routes, Client: g.client,
+		Counters: counters, Pool: g.pool, Routes: g.routes, Client: g.client, Spool: g.spool,
 	}
 	if g.redis != nil {
 		sources.RedisUp, config.RedisAddress, config.Redis = g.redis.Up, g.Settings.Redis.String(), g.redis

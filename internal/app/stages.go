@@ -8,6 +8,7 @@ import (
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/msgcheck"
 	"mqgateway/internal/redisconn"
+	"mqgateway/internal/spool"
 	"mqgateway/internal/telemetry"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -22,6 +23,38 @@ type stages struct {
 	// publisher is the pool behind the suppression of repeats.
 	publisher *idempotency.Publisher
 	checker   *msgcheck.Checker
+	// spool comes before the publisher. It is nil without --spool-dir.
+	spool *spool.Spool
+}
+
+// openStages opens each stage after the one that it passes messages to.
+func (g *gateway) openStages(ctx context.Context) (*telemetry.Counters, error) {
+	if err := g.openRoutes(); err != nil {
+		return nil, err
+	}
+	counters := telemetry.NewCounters(g.routes)
+	if err := g.openPool(ctx, counters); err != nil {
+		return nil, err
+	}
+	g.openPublisher(counters)
+	g.openChecker()
+	return counters, g.openSpool(counters)
+}
+
+// drainStages refuses new messages, and gives those under way that much time.
+func (g *gateway) drainStages(ctx context.Context, timeout time.Duration) {
+	drain, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if g.spool != nil {
+		// Its last round needs time to end, or those messages would be sent again after the next start.
+		rounds, cancel := context.WithTimeout(drain, timeout*9/10)
+		defer cancel()
+		g.spool.Drain(rounds)
+	}
+	g.warnIf(g.pool.Close(drain), "the drain did not finish within --drain-timeout")
+	g.publisher.CancelWaits()
+	g.checker.Close()
+	close(g.drained)
 }
 
 func (g *gateway) openRoutes() (err error) {

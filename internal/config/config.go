@@ -49,6 +49,10 @@ type Config struct {
 	MaxPendingBytes int64
 	MaxTopics       int
 
+	// SpoolDir is "" without a spool.
+	SpoolDir      string
+	SpoolMaxBytes int64
+
 	ShutdownDelay time.Duration
 	DrainTimeout  time.Duration
 	LogLevel      slog.Level
@@ -81,6 +85,8 @@ type Topic struct {
 	IdempotencyWindow time.Duration
 	// Strict refuses messages that consumers could not use as intended.
 	Strict bool
+	// Ack is the default of the option ack.
+	Ack string
 }
 
 type topicPattern struct {

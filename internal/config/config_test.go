@@ -54,7 +54,7 @@ func mustLoad(t *testing.T, in given) *Config {
 }
 
 func TestDefaultsAreThoseOfThePackages(t *testing.T) {
-	want := Topic{Producer: producerpool.DefaultTopicConfig(), Route: routecache.TopicConfig{AutoCreate: true, KeyHold: 5 * time.Minute}, IdempotencyWindow: 10 * time.Minute}
+	want := Topic{Producer: producerpool.DefaultTopicConfig(), Route: routecache.TopicConfig{AutoCreate: true, KeyHold: 5 * time.Minute}, IdempotencyWindow: 10 * time.Minute, Ack: "stored"}
 	if got := *mustLoad(t, given{command: Dev}).Topic("any"); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -65,7 +65,7 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 		"listen": "unix:/run/g.sock", "ops-listen": "OFF", "nameserver": "b:1", "broker-address": "a:1=b:2",
 		"redis": "redis://other", "allow-anonymous": "Yes", "auto-create": "FALSE", "key-hold": "Forever",
 		"delay-levels": "1s,2D", "strict": "yes", "broker-tls": "on", "broker-tls-insecure": "True",
-		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret",
+		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret", "DIR": "/var/spool",
 	}
 	for _, s := range new(Config).definitions() {
 		text, ok := samples[s.name]
@@ -75,13 +75,13 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 			text = samples[s.value.placeholder]
 		}
 		base := ""
-		for _, needed := range []string{"nameserver=a:1", "redis=redis://cache", "access-key-file=a", "secret-key-file=b", "tls-cert-file=c", "tls-key-file=d"} {
+		for _, needed := range []string{"nameserver=a:1", "redis=redis://cache", "access-key-file=a", "secret-key-file=b", "tls-cert-file=c", "tls-key-file=d", "spool-dir=e"} {
 			if !strings.HasPrefix(needed, s.name+"=") {
 				base += " --" + needed
 			}
 		}
 		flagged := mustLoad(t, given{args: base + " --" + s.name + " " + text})
-		if reflect.DeepEqual(flagged, mustLoad(t, given{args: "--nameserver=a:1 --redis=redis://cache --access-key-file=a --secret-key-file=b --tls-cert-file=c --tls-key-file=d"})) {
+		if reflect.DeepEqual(flagged, mustLoad(t, given{args: "--nameserver=a:1 --redis=redis://cache --access-key-file=a --secret-key-file=b --tls-cert-file=c --tls-key-file=d --spool-dir=e"})) {
 			t.Errorf("--%s %s changes nothing", s.name, text)
 		}
 		for _, in := range []given{

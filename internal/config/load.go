@@ -79,6 +79,9 @@ func Load(command Command, flags map[string][]string, environ []string, checks C
 		}
 		return config, nil
 	}
+	if command == SpoolFiles {
+		return config, config.NeedSpool()
+	}
 	if err := config.check(command, chosen, variables); err != nil {
 		return nil, err
 	}
@@ -88,6 +91,14 @@ func Load(command Command, flags map[string][]string, environ []string, checks C
 		}
 	}
 	return config, nil
+}
+
+// NeedSpool is the check of a command that works on a spool.
+func (c *Config) NeedSpool() error {
+	if c.SpoolDir == "" {
+		return errors.New("no spool is set; give the gateway's --spool-dir DIR, GATEWAY_SPOOL_DIR or --config FILE")
+	}
+	return nil
 }
 
 // parseEnviron leaves out empty variables, because templates often turn an unset value into an empty one.
@@ -174,6 +185,9 @@ func (c *Config) checkTopic(command Command, chosen inputs) error {
 	if command == Read { // It sends nothing.
 		return nil
 	}
+	if c.defaults.Ack == "spooled" && c.SpoolDir == "" && command != Dev {
+		return fmt.Errorf("%s, but there is no spool; add --spool-dir DIR", chosen.describe("ack"))
+	}
 	producer := &c.defaults.Producer
 	if producer.Linger >= producer.SendTimeout {
 		return fmt.Errorf("%s and %s; linger must be shorter", chosen.describe("linger"), chosen.describe("send-timeout"))
@@ -186,7 +200,7 @@ func (c *Config) checkTopic(command Command, chosen inputs) error {
 }
 
 func (c *Config) addTopic(command Command, general inputs, override topicOverride, checks Checks) error {
-	scratch := &Config{defaults: c.defaults, MaxPendingBytes: c.MaxPendingBytes}
+	scratch := &Config{defaults: c.defaults, MaxPendingBytes: c.MaxPendingBytes, SpoolDir: c.SpoolDir}
 	if err := scratch.apply(override.inputs, checks); err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ const (
 	Probe
 	// Read stands for `tail` and `find`.
 	Read
+	// SpoolFiles stands for the spool commands that reach no server.
+	SpoolFiles
 )
 
 // clusterGroup holds the settings that say how to reach the cluster, which Read takes too.
@@ -49,8 +51,11 @@ func (s *setting) variable() string {
 }
 
 func (s *setting) appliesTo(command Command) bool {
-	if command == Read {
+	switch command {
+	case Read:
 		return s.group == clusterGroup && !s.sendOnly || s.read
+	case SpoolFiles:
+		return s.name == "spool-dir"
 	}
 	return command == Serve || command == Dev && !s.realCluster || command == Probe && s.probed
 }
@@ -74,6 +79,7 @@ func (c *Config) definitions() []*setting {
 		{clusterGroup, append(c.rocketMQSettings(), c.brokerAccessSettings()...)},
 		{"Routes", c.routeSettings()},
 		{"Sending", c.sendSettings()},
+		{"Outages", c.outageSettings()},
 		{"Limits", c.limitSettings()},
 		{"Process", c.processSettings()},
 	} {
@@ -197,6 +203,26 @@ func (c *Config) sendSettings() []*setting {
 		name: "idempotency-window", byDefault: "10m", perTopic: true,
 		help:  "How long an idempotency key is remembered.",
 		value: into("DURATION", durationFrom(time.Second), &c.defaults.IdempotencyWindow),
+	}}
+}
+
+func (c *Config) outageSettings() []*setting {
+	return []*setting{{
+		name: "when-down", byDefault: "wait", perTopic: true,
+		help:  "Whether a message whose brokers are down waits until its deadline, or is refused at once.",
+		value: word(&c.defaults.Producer.WhenDown, producerpool.WhenDownWait, producerpool.WhenDownReject),
+	}, {
+		name: "ack", byDefault: "stored", perTopic: true,
+		help:  "What a request without the option `ack` waits for.",
+		value: word(&c.defaults.Ack, "stored", "queued", "spooled"),
+	}, {
+		name:  "spool-dir",
+		help:  "The directory that keeps messages sent with `ack=spooled`. Each gateway needs its own. `gateway dev` uses a temporary one by default.",
+		value: into("DIR", parseText, &c.SpoolDir),
+	}, {
+		name: "spool-max-bytes", byDefault: "1GiB",
+		help:  "The most bytes in all files of the spool. One topic can use about half.",
+		value: into("SIZE", sizeUpTo[int64](1024), &c.SpoolMaxBytes),
 	}}
 }
 

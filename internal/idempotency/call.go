@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	mathrand "math/rand/v2"
@@ -33,6 +34,8 @@ type call struct {
 	failures []producerpool.Result
 	// admitted is set once the pool has accepted some messages, and handedOver if the pool will call request.Settled.
 	admitted, handedOver bool
+	// resendUnknown sends a message again even if a look-up cannot rule out its earlier attempt.
+	resendUnknown bool
 }
 
 type item struct {
@@ -72,8 +75,10 @@ func (p *Publisher) newCall(request *producerpool.Request) (*call, error) {
 		lease:   lease{topic: request.Topic, window: p.config.Window(request.Topic), deadline: request.Deadline},
 		repeats: map[int]int{}, broken: map[orderKey]bool{},
 	}
+	settings := p.config.Pool.Settings(request.Topic)
+	c.resendUnknown = cmp.Or(request.OnUnknown, settings.OnUnknown) == producerpool.OnUnknownResend
 	if c.lease.deadline.IsZero() {
-		c.lease.deadline = time.Now().Add(p.config.Pool.Settings(request.Topic).SendTimeout)
+		c.lease.deadline = time.Now().Add(settings.SendTimeout)
 	}
 	type identity struct {
 		id, sum string
@@ -122,7 +127,7 @@ func (c *call) run(ctx context.Context) ([]producerpool.Result, error) {
 			c.failures = append(c.failures, c.results[repeat])
 		}
 	}
-	if len(c.failures) > 0 {
+	if len(c.failures) > 0 && c.request.Messages[0].FromSpool == nil { // A spool tries again, and counts what is final.
 		c.config.OnFailed(producerpool.Report{Topic: c.lease.topic, Results: c.failures})
 	}
 	if c.request.Queued && c.request.Settled != nil && !c.handedOver {
@@ -238,8 +243,8 @@ func (c *call) decide(it *item) (producerpool.Result, bool) {
 		return mismatch(held.record.MaybeStored), true
 	case held != nil && held.record.Stored != nil:
 		return held.record.Stored.replay(), true
-	case it.unsure != nil && c.config.Pool.Settings(c.lease.topic).OnUnknown != producerpool.OnUnknownResend:
-		return producerpool.Result{Outcome: producerpool.Unknown, Err: undecided(it.unsure)}, true
+	case it.unsure != nil && !c.resendUnknown:
+		return producerpool.Result{Outcome: producerpool.Unknown, Err: unverifiable(it.unsure)}, true
 	case marked(c.broken, it.message):
 		return keepUnknown(producerpool.Result{Outcome: producerpool.NotStored, Err: predecessorFailed()}, it.maybeStored()), true
 	}

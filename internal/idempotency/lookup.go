@@ -13,7 +13,6 @@ import (
 
 	"mqgateway/internal/backend"
 	"mqgateway/internal/wait"
-	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
@@ -44,7 +43,7 @@ func (c *call) lookUp(ctx context.Context, items []*item) {
 	// Even if a broker does not answer, time must be left for the messages that are sent anyway.
 	left := time.Until(c.lease.deadline)
 	limit := time.Now().Add(left * 9 / 10)
-	if len(open) < len(c.waiting) || c.config.Pool.Settings(c.lease.topic).OnUnknown == producerpool.OnUnknownResend {
+	if len(open) < len(c.waiting) || c.resendUnknown {
 		limit = time.Now().Add(left / 2)
 	}
 	ctx, cancel := context.WithDeadline(ctx, limit)

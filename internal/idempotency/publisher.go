@@ -89,7 +89,7 @@ func (p *Publisher) CancelWaits() { p.stop() }
 // Publish is Next.Publish, except that it does not send a repeat. An error means that this request
 // sent nothing, and that no earlier result is known for any of its messages.
 func (p *Publisher) Publish(ctx context.Context, request *producerpool.Request) ([]producerpool.Result, error) {
-	if !slices.ContainsFunc(request.Messages, func(m producerpool.Message) bool { return m.IdempotencyKey != "" }) {
+	if request.Spool || !slices.ContainsFunc(request.Messages, func(m producerpool.Message) bool { return m.IdempotencyKey != "" }) {
 		return p.config.Next.Publish(ctx, request)
 	}
 	c, err := p.newCall(request)

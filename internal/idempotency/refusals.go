@@ -8,7 +8,7 @@ import (
 
 var (
 	errRedisTimeout = errors.New("too many keys were waiting for Redis, so this one could not be checked by the deadline")
-	errNoFinder     = errors.New("this kind of broker cannot look messages up, so only --on-unknown=resend sends it again")
+	errNoFinder     = errors.New("this kind of broker cannot look messages up")
 )
 
 func inProgress() *producerpool.Error {
@@ -36,6 +36,13 @@ func predecessorFailed() *producerpool.Error {
 func undecided(cause error) *producerpool.Error {
 	return &producerpool.Error{Code: producerpool.CodeOutcomeUnknown, Detail: "an earlier attempt with this idempotency " +
 		"key may have been stored, and nothing was sent now: " + cause.Error() + "; retry with the same key"}
+}
+
+// unverifiable is undecided where retries may never end it, since the broker to ask may never come back.
+func unverifiable(cause error) *producerpool.Error {
+	err := undecided(cause)
+	err.Detail += ". If that does not end, add on_unknown=resend, which sends it again and may store a second copy"
+	return err
 }
 
 // keepUnknown reports a failed resend as unknown, because the earlier attempt may have been stored.

@@ -33,7 +33,10 @@ func (c *call) send(ctx context.Context, items []*item) error {
 		a.parts[i] = part{index: it.index, claim: it.claim, maybeStored: it.maybeStored(), delay: c.delayOf(it.message)}
 		anyMaybeStored = anyMaybeStored || it.maybeStored()
 	}
-	request := &producerpool.Request{Topic: c.lease.topic, Messages: c.messagesOf(items), Deadline: c.lease.deadline, Wait: c.request.Wait || c.admitted}
+	request := &producerpool.Request{
+		Topic: c.lease.topic, Messages: c.messagesOf(items), Deadline: c.lease.deadline, Wait: c.request.Wait || c.admitted,
+		OnUnknown: c.request.OnUnknown, WhenDown: c.request.WhenDown,
+	}
 	// Items that still wait must learn whether their predecessors were stored. They also need the
 	// reservation to go on covering them, and the pool would free it when this part is done.
 	if len(items) == len(c.waiting) {
@@ -55,7 +58,8 @@ func (c *call) send(ctx context.Context, items []*item) error {
 		return err
 	}
 	for i, it := range items {
-		c.answer(it, keepUnknown(results[i], a.parts[i].maybeStored), err == nil)
+		// A spool must see a refusal for good as that, or it would try again for ever.
+		c.answer(it, keepUnknown(results[i], a.parts[i].maybeStored && it.message.FromSpool == nil), err == nil)
 	}
 	return nil
 }

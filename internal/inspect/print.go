@@ -89,12 +89,14 @@ func (p *printer) describe(m backend.StoredMessage, partition int) *entry {
 	return e
 }
 
-// json also escapes what JSON allows but a terminal would obey, such as DEL, C1 and bidi controls.
-func (e *entry) json() ([]byte, error) {
+func (e *entry) json() ([]byte, error) { return jsonLine(e) }
+
+// jsonLine also escapes what JSON allows but a terminal would obey, such as DEL, C1 and bidi controls.
+func jsonLine(value any) ([]byte, error) {
 	var plain bytes.Buffer
 	encoder := json.NewEncoder(&plain)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(e); err != nil {
+	if err := encoder.Encode(value); err != nil {
 		return nil, err
 	}
 	line := make([]byte, 0, plain.Len())

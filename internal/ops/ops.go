@@ -10,6 +10,7 @@ import (
 
 	"mqgateway/internal/backend"
 	"mqgateway/internal/redisconn"
+	"mqgateway/internal/spool"
 	"mqgateway/internal/telemetry"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -25,7 +26,7 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 // maxViewers bounds the statuses being built at once. Others wait their turn.
 const maxViewers = 2
 
-// Config holds what the routes serve. Only Redis may be nil.
+// Config holds what the routes serve. Only Redis and Spool may be nil.
 type Config struct {
 	// Public answers /healthz, /readyz and /openapi.yaml, so that both listeners say the same.
 	Public  http.Handler
@@ -40,6 +41,7 @@ type Config struct {
 	Client         backend.Client
 	RedisAddress   string
 	Redis          *redisconn.Conn
+	Spool          *spool.Spool
 }
 
 // New returns the handler of the operations listener.

@@ -8,7 +8,9 @@ import (
 
 	"mqgateway/internal/backend"
 	"mqgateway/internal/redisconn"
+	"mqgateway/internal/spool"
 	"mqgateway/internal/telemetry"
+	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
@@ -22,6 +24,8 @@ type status struct {
 	Version         string           `json:"version"`
 	Fleet           string           `json:"fleet"`
 	Unready         string           `json:"unready"`
+	Degraded        string           `json:"degraded"`
+	Spool           *spoolStatus     `json:"spool"`
 	PendingBytes    int64            `json:"pendingBytes"`
 	MaxPendingBytes int64            `json:"maxPendingBytes"`
 	StepSeconds     float64          `json:"stepSeconds"`
@@ -44,8 +48,14 @@ func (config Config) status(ctx context.Context, filter string) status {
 	}
 	stats, snapshots := config.Pool.Stats(), config.Routes.Snapshots()
 	out.PendingBytes, out.MaxPendingBytes = stats.PendingBytes, stats.MaxPendingBytes
-	out.Topics, out.TopicCount = config.topics(stats.Topics, snapshots, filter, time.Now())
-	out.Brokers, out.BrokerCount = config.brokers(snapshots)
+	var spooled spool.Stats
+	if config.Spool != nil {
+		spooled = config.Spool.Stats()
+		out.Spool = describeSpool(spooled)
+	}
+	out.Degraded = whyDegraded(stats.Brokers, spooled.Topics)
+	out.Topics, out.TopicCount = config.topics(gather(stats.Topics, snapshots, config.Counters.Activities(), spooled.Topics, filter), time.Now())
+	out.Brokers, out.BrokerCount = config.brokers(snapshots, stats.Brokers)
 	if config.Redis != nil {
 		out.Redis = []backend.Server{{Address: config.RedisAddress, State: backend.NotAnswering}}
 		if problem := config.Redis.Problem(); problem != nil {
@@ -60,7 +70,7 @@ func (config Config) status(ctx context.Context, filter string) status {
 }
 
 // brokers lists those that the routes in use name.
-func (config Config) brokers(snapshots []*routecache.Snapshot) (shown []backend.Server, count int) {
+func (config Config) brokers(snapshots []*routecache.Snapshot, stats []producerpool.BrokerStats) (shown []backend.Server, count int) {
 	named := map[routecache.Broker]struct{}{}
 	for _, snapshot := range snapshots {
 		for _, broker := range snapshot.Route.Brokers {
@@ -72,6 +82,7 @@ func (config Config) brokers(snapshots []*routecache.Snapshot) (shown []backend.
 	for broker := range named {
 		all = append(all, config.Client.BrokerState(broker))
 	}
+	all = markDown(all, stats)
 	slices.SortFunc(all, func(a, b backend.Server) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address))
 	})

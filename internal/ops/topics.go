@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"mqgateway/internal/spool"
 	"mqgateway/internal/telemetry"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -17,6 +18,8 @@ const (
 	maxPartitions, maxPartitionsAlone = 64, 1024
 	// recently is how long an error keeps its topic at the top.
 	recently = telemetry.HistorySteps * telemetry.HistoryStep
+	// failingFor is how long an error puts its topic above those with older ones.
+	failingFor = 15 * time.Second
 	// stuckAfter is how long a message must be pending to count as a backlog.
 	stuckAfter = time.Second
 )
@@ -28,12 +31,13 @@ type topic struct {
 	Stored uint64 `json:"stored"`
 	Failed uint64 `json:"failed"`
 	// The steps are empty for a topic without a history.
-	StoredSteps   []uint32   `json:"storedSteps"`
-	FailedSteps   []uint32   `json:"failedSteps"`
-	LastError     *lastError `json:"lastError"`
-	Pending       int        `json:"pending"`
-	OldestSeconds float64    `json:"oldestSeconds"`
-	Route         *route     `json:"route"`
+	StoredSteps   []uint32    `json:"storedSteps"`
+	FailedSteps   []uint32    `json:"failedSteps"`
+	LastError     *lastError  `json:"lastError"`
+	Pending       int         `json:"pending"`
+	OldestSeconds float64     `json:"oldestSeconds"`
+	Route         *route      `json:"route"`
+	Spool         *topicSpool `json:"spool"`
 }
 
 type lastError struct {
@@ -67,23 +71,24 @@ type candidate struct {
 	stats    *producerpool.TopicStats
 	snapshot *routecache.Snapshot
 	activity *telemetry.Activity
+	spooled  spool.TopicStats
 
-	hasProblem bool
-	traffic    uint64
+	// failing is a problem that has not ended.
+	failing, hasProblem bool
+	traffic             uint64
 }
 
-// topics chooses those with problems, and then the busiest. Each group is sorted by name, so that rows do not jump.
-func (config Config) topics(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, filter string, now time.Time) (shown []topic, count int) {
-	candidates := gather(stats, snapshots, config.Counters.Activities(), filter)
+// topics chooses those that are failing, those with other problems, and then the busiest. Each group is sorted by name, so that rows do not jump.
+func (config Config) topics(candidates []*candidate, now time.Time) (shown []topic, count int) {
 	for _, c := range candidates {
 		c.rank(now)
 	}
 	slices.SortFunc(candidates, func(a, b *candidate) int {
-		return cmp.Or(trueFirst(a.hasProblem, b.hasProblem), cmp.Compare(b.traffic, a.traffic), cmp.Compare(a.name, b.name))
+		return cmp.Or(trueFirst(a.failing, b.failing), trueFirst(a.hasProblem, b.hasProblem), cmp.Compare(b.traffic, a.traffic), cmp.Compare(a.name, b.name))
 	})
 	chosen := candidates[:min(len(candidates), maxTopics)]
 	slices.SortFunc(chosen, func(a, b *candidate) int {
-		return cmp.Or(trueFirst(!a.merged(), !b.merged()), trueFirst(a.hasProblem, b.hasProblem), cmp.Compare(a.name, b.name))
+		return cmp.Or(trueFirst(!a.merged(), !b.merged()), trueFirst(a.failing, b.failing), trueFirst(a.hasProblem, b.hasProblem), cmp.Compare(a.name, b.name))
 	})
 	limit := maxPartitions
 	if len(chosen) == 1 {
@@ -100,7 +105,9 @@ func (config Config) topics(stats []producerpool.TopicStats, snapshots []*routec
 }
 
 // gather keeps the names that contain the filter. If a name equals the filter, it keeps only that one.
-func gather(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, activities []telemetry.Activity, filter string) []*candidate {
+func gather(
+	stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, activities []telemetry.Activity, spooled []spool.TopicStats, filter string,
+) []*candidate {
 	byName := map[string]*candidate{}
 	of := func(name string) *candidate {
 		if byName[name] == nil {
@@ -113,6 +120,9 @@ func gather(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, a
 	}
 	for i := range activities {
 		of(activities[i].Topic).activity = &activities[i]
+	}
+	for _, one := range spooled {
+		of(one.Topic).spooled = one
 	}
 	for i := range stats {
 		if byName[stats[i].Topic] != nil || stats[i].Pending > 0 {
@@ -135,9 +145,9 @@ func gather(stats []producerpool.TopicStats, snapshots []*routecache.Snapshot, a
 func (c *candidate) merged() bool { return c.activity != nil && c.activity.Merged }
 
 func (c *candidate) rank(now time.Time) {
-	c.hasProblem = now.Sub(c.lastError().At) < recently ||
-		c.stats != nil && c.stats.OldestPending > stuckAfter ||
-		c.snapshot != nil && c.snapshot.PausedUntil.After(now)
+	sinceError := now.Sub(c.lastError().At)
+	c.failing = sinceError < failingFor || c.spooled.Stalled || c.stats != nil && c.stats.OldestPending > stuckAfter
+	c.hasProblem = sinceError < recently || c.spooled.DeadLetters > 0 || c.snapshot != nil && c.snapshot.PausedUntil.After(now)
 	if c.activity != nil {
 		for _, stored := range c.activity.StoredSteps {
 			c.traffic += uint64(stored)
@@ -147,6 +157,9 @@ func (c *candidate) rank(now time.Time) {
 
 func (c *candidate) lastError() telemetry.LastError {
 	switch {
+	case c.spooled.LastError != nil:
+		cause := c.spooled.LastError
+		return telemetry.LastError{Topic: c.name, Code: string(cause.Code), Detail: cause.Detail, At: c.spooled.LastErrorAt}
 	case c.activity != nil:
 		return c.activity.LastError
 	case c.stats != nil && c.stats.LastError != nil:
@@ -166,6 +179,9 @@ func (c *candidate) describe(now time.Time) topic {
 	if activity := c.activity; activity != nil {
 		out.Stored, out.Failed = uint64(activity.Stored), uint64(activity.Failed)
 		out.StoredSteps, out.FailedSteps = activity.StoredSteps[:], activity.FailedSteps[:]
+	}
+	if s := c.spooled; s.Messages+s.DeadLetters > 0 {
+		out.Spool = &topicSpool{Messages: s.Messages, DeadLetters: s.DeadLetters, OldestSeconds: s.Oldest.Seconds(), Stalled: s.Stalled}
 	}
 	if last := c.lastError(); last.Code != "" {
 		out.LastError = &lastError{Topic: last.Topic, Code: last.Code, Detail: last.Detail, AgeSeconds: now.Sub(last.At).Seconds()}

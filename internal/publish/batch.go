@@ -186,11 +186,13 @@ func (b *Batch) Send() ([]producerpool.Result, *api.Problem) {
 	if len(b.Messages) == 0 {
 		return nil, nil
 	}
-	b.request.Topic, b.request.Messages, b.request.Deadline, b.request.Queued = b.Topic, b.Messages, b.Deadline(), b.Queued()
+	b.request.Messages, b.request.Deadline = b.Messages, b.Deadline()
 	b.inUse = true
-	results, problem := b.builder.pipeline.send(b.builder.ctx, &b.request)
-	// Only a broker's acknowledgement proves that no write is still reading a message.
-	b.inUse = slices.ContainsFunc(results, func(r producerpool.Result) bool { return r.Outcome != producerpool.Stored })
+	results, problem := b.builder.pipeline.send(b.builder.ctx, &b.Input, &b.request)
+	// Only an acknowledgement, by a broker or the disk, proves that no write is still reading a message.
+	b.inUse = slices.ContainsFunc(results, func(r producerpool.Result) bool {
+		return r.Outcome != producerpool.Stored && r.Outcome != producerpool.Spooled
+	})
 	return results, problem
 }
 

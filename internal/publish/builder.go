@@ -17,8 +17,13 @@ const (
 	TracestateProperty  = "tracestate"
 )
 
-// reserveStep is how much memory a builder may use before it reserves it.
-const reserveStep = 64 << 10
+const (
+	// reserveStep is how much memory a builder may use before it reserves it.
+	reserveStep = 64 << 10
+	// spooledServerWait is how long the checks of a spooled request may wait for servers, in all.
+	// They are made again at delivery.
+	spooledServerWait = 40 * time.Millisecond
+)
 
 // A builder turns payloads and JSON objects into prepared messages. Every route uses it, so every
 // message gets the same defaults and checks.
@@ -32,6 +37,8 @@ type builder struct {
 	parser       body.Parser
 	routeFetched bool
 	routeErr     *producerpool.Error
+	// checksEnd is when a spooled request stops waiting for servers.
+	checksEnd time.Time
 	// timedOut is set once the deadline has stopped the parsing.
 	timedOut bool
 
@@ -135,7 +142,7 @@ func (b *builder) prepare(m *producerpool.Message) *api.Problem {
 	// With the route in memory, a wrong partition number fails only its own message.
 	if m.HasPartition && !b.routeFetched {
 		b.routeFetched = true
-		ctx, cancel := context.WithDeadline(b.ctx, b.waitUntil())
+		ctx, cancel := context.WithDeadline(b.ctx, b.checkUntil())
 		defer cancel()
 		b.routeErr = config.FetchRoute(ctx, b.Topic)
 	}
@@ -144,7 +151,21 @@ func (b *builder) prepare(m *producerpool.Message) *api.Problem {
 
 // check looks for a message that a broker would store, but not as the caller means it.
 func (b *builder) check(m *producerpool.Message) *api.Problem {
-	return ProblemOf(b.pipeline.config.Check(b.ctx, b.Topic, m, b.waitUntil()))
+	problem := ProblemOf(b.pipeline.config.Check(b.ctx, b.Topic, m, b.checkUntil()))
+	if problem != nil && b.spooled() && !canSkip(problem) {
+		return nil // A server failed, and a spool needs none.
+	}
+	return problem
+}
+
+func (b *builder) checkUntil() time.Time {
+	if !b.spooled() {
+		return b.waitUntil()
+	}
+	if b.checksEnd.IsZero() {
+		b.checksEnd = time.Now().Add(min(spooledServerWait, time.Until(b.waitUntil())/2))
+	}
+	return b.checksEnd
 }
 
 // waitUntil bounds one message's wait for a server.

@@ -76,8 +76,7 @@ type Trace struct {
 	Span string
 }
 
-// Queued reports whether the caller waits only until its messages are admitted.
-func (in *Input) Queued() bool { return in.Options.Ack == api.AckQueued }
+func (in *Input) spooled() bool { return in.Options.Ack == api.AckSpooled }
 
 func (in *Input) skipsInvalid() bool { return in.Options.OnInvalid == "skip" }
 
@@ -89,7 +88,9 @@ func (p *Pipeline) timeout(in *Input) time.Duration {
 }
 
 // send is the only call of the next stage. A problem means that the whole request was refused.
-func (p *Pipeline) send(ctx context.Context, request *producerpool.Request) ([]producerpool.Result, *api.Problem) {
+func (p *Pipeline) send(ctx context.Context, in *Input, request *producerpool.Request) ([]producerpool.Result, *api.Problem) {
+	request.Topic, request.Queued, request.Spool = in.Topic, in.Options.Ack == api.AckQueued, in.spooled()
+	request.WhenDown, request.OnUnknown = producerpool.WhenDown(in.Options.WhenDown), producerpool.OnUnknown(in.Options.OnUnknown)
 	var next Publisher = p.config.Pool
 	if p.config.Next != nil {
 		next = p.config.Next
@@ -100,5 +101,5 @@ func (p *Pipeline) send(ctx context.Context, request *producerpool.Request) ([]p
 
 // Succeeded reports whether a message needs no sending again.
 func Succeeded(result *producerpool.Result) bool {
-	return result.Outcome == producerpool.Stored || result.Outcome == producerpool.Queued
+	return result.Outcome == producerpool.Stored || result.Outcome == producerpool.Queued || result.Outcome == producerpool.Spooled
 }

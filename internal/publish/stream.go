@@ -138,9 +138,8 @@ func (s *Stream) send(ctx context.Context, c *chunk) (failed bool, problem *api.
 	var results []producerpool.Result
 	if len(c.messages) > 0 {
 		if problem = s.permit(s.reader, len(c.messages)); problem == nil {
-			results, problem = s.pipeline.send(ctx, &producerpool.Request{
-				Topic: s.Topic, Messages: c.messages, Deadline: time.Now().Add(s.reader.timeout),
-				Queued: s.Queued(), Wait: true, Reservation: c.memory,
+			results, problem = s.pipeline.send(ctx, &s.Input, &producerpool.Request{
+				Messages: c.messages, Deadline: time.Now().Add(s.reader.timeout), Wait: true, Reservation: c.memory,
 			})
 		}
 		if problem != nil {

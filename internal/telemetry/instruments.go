@@ -12,6 +12,9 @@ import (
 	"mqgateway/routecache"
 )
 
+// maxBrokerLabels is far above the size of a real cluster.
+const maxBrokerLabels = 1000
+
 // instruments are all observable: they read counters and state when scraped.
 type instruments struct {
 	MetricsConfig
@@ -19,6 +22,10 @@ type instruments struct {
 	messages, lookups, cutovers, lost, logDropped metric.Int64ObservableCounter
 	pending, pendingBytes, redisUp                metric.Int64ObservableGauge
 	oldestPending, routeAge                       metric.Float64ObservableGauge
+
+	spoolDead, spoolDamaged             metric.Int64ObservableCounter
+	brokerUp, spoolMessages, spoolBytes metric.Int64ObservableGauge
+	spoolOldest                         metric.Float64ObservableGauge
 }
 
 func registerInstruments(meter metric.Meter, config MetricsConfig) error {
@@ -44,13 +51,19 @@ func registerInstruments(meter metric.Meter, config MetricsConfig) error {
 		messages:      counter("gateway.messages", "Messages by final outcome, refused ones included."),
 		lookups:       counter("gateway.route.lookups", "Route look-ups by the source that answered."),
 		cutovers:      counter("gateway.cutovers", "Changes of the layout that keys hash over."),
-		lost:          counter("gateway.queued.lost", "Messages that were answered 202, and then failed or stayed unknown."),
+		lost:          counter("gateway.queued.lost", "Messages that were answered as queued, and then failed or stayed unknown."),
 		logDropped:    counter("gateway.log.dropped", "Log lines that were dropped because the log could not be written."),
 		pending:       gauge("gateway.pending.messages", "{message}", "Messages admitted and still without a result."),
 		pendingBytes:  gauge("gateway.pending", "By", "Bytes held by pending messages and by requests in progress."),
 		redisUp:       gauge("gateway.redis.up", "", "1 while the gateway's scripts can write to Redis, else 0."),
 		oldestPending: seconds("gateway.oldest_pending", "Age of the oldest pending message."),
 		routeAge:      seconds("gateway.route.age", "Time since a NameServer last confirmed the route."),
+		brokerUp:      gauge("gateway.broker.up", "", "0 while a broker in use has no master or its last dial failed, else 1."),
+		spoolMessages: gauge("gateway.spool.messages", "{message}", "Spooled messages that wait for delivery."),
+		spoolBytes:    gauge("gateway.spool", "By", "Size of the spool's files, dead letters included."),
+		spoolOldest:   seconds("gateway.spool.oldest", "Age of the oldest spooled message."),
+		spoolDead:     counter("gateway.spool.dead", "Spooled messages that were refused for good, and kept as dead letters."),
+		spoolDamaged:  counter("gateway.spool.damaged", "Records and files of the spool that were found damaged or missing."),
 	}
 	_, err := meter.RegisterCallback(in.observe, all...)
 	return errors.Join(append(problems, err)...)
@@ -59,6 +72,9 @@ func registerInstruments(meter metric.Meter, config MetricsConfig) error {
 func (in *instruments) observe(_ context.Context, observer metric.Observer) error {
 	routes := in.Counters.routes
 	in.observeState(observer)
+	if in.Spool != nil {
+		in.observeSpool(observer)
+	}
 	for _, counters := range in.Counters.labels.all() {
 		in.observeCounters(observer, counters)
 	}
@@ -71,13 +87,16 @@ func (in *instruments) observe(_ context.Context, observer metric.Observer) erro
 	}
 	observer.ObserveInt64(in.logDropped, in.LogDropped())
 	if in.RedisUp != nil {
-		var up int64
-		if in.RedisUp() {
-			up = 1
-		}
-		observer.ObserveInt64(in.redisUp, up)
+		observer.ObserveInt64(in.redisUp, oneIf(in.RedisUp()))
 	}
 	return nil
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // observeState sums the counts, and takes the worst age, of topics that share a label.
@@ -101,6 +120,9 @@ func (in *instruments) observeState(observer metric.Observer) {
 		states[label] = s
 	}
 	observer.ObserveInt64(in.pendingBytes, stats.PendingBytes)
+	for _, broker := range stats.Brokers[:min(len(stats.Brokers), maxBrokerLabels)] {
+		observer.ObserveInt64(in.brokerUp, oneIf(broker.Down == nil), metric.WithAttributes(attribute.String("broker", broker.Name)))
+	}
 	for label, s := range states {
 		topic := metric.WithAttributes(attribute.String("topic", label))
 		observer.ObserveInt64(in.pending, int64(s.pending), topic)

@@ -15,6 +15,7 @@ import (
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
+	"mqgateway/internal/spool"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -107,6 +108,8 @@ func (c *Counters) of(topic string) *topicCounters {
 type MetricsConfig struct {
 	Counters *Counters
 	Pool     *producerpool.Pool
+	// Spool is nil without one, which leaves its metrics out.
+	Spool *spool.Spool
 	// RedisUp is nil without Redis, which leaves gateway_redis_up out.
 	RedisUp func() bool
 	// LogDropped counts the log lines that could not be written.

@@ -24,7 +24,7 @@ type failure struct {
 // topicCounters are the counts under one topic label.
 type topicCounters struct {
 	label                          string
-	stored, lost                   atomic.Int64
+	stored, lost, dead             atomic.Int64
 	cleanCutovers, uncleanCutovers atomic.Int64
 	durations                      histogram // of sends that stored every message
 

@@ -68,6 +68,12 @@ func (c *Client) scheduleAt(broker routecache.Broker, s *brokerSettings, m *prod
 		return refuse(producerpool.CodeInvalidRequest, fmt.Sprintf("has no level %d; use one from 1 to %d, for these delays", m.DelayLevel, len(s.levels)))
 	case m.DelayLevel > 0:
 		return schedule{wire.PropertyDelayLevel, int64(m.DelayLevel), time.Now().Add(s.levels.Delay(m.DelayLevel))}, nil
+	case m.FromSpool != nil && (s.version < wire.Version500 || s.timersOff):
+		// A spool keeps the due time, and what is left of it seldom equals a level.
+		if level = s.levels.AtLeast(timerOf(m)); level == 0 {
+			return refuse(producerpool.CodeUnsupportedByBroker, "has no timers, and the message is due later than its longest delay level")
+		}
+		return schedule{wire.PropertyDelayLevel, int64(level), time.Now().Add(s.levels.Delay(level))}, nil
 	case s.version >= wire.Version500 && m.Delay > 0:
 		return schedule{wire.PropertyTimerDelay, (m.Delay + roundUp).Milliseconds(), time.Now().Add(m.Delay)}, nil
 	case s.version >= wire.Version500:
@@ -81,10 +87,14 @@ func (c *Client) scheduleAt(broker routecache.Broker, s *brokerSettings, m *prod
 // LongestDelay is how long a broker may keep the message out of its topic, by all the delay
 // levels that the client knows of.
 func (c *Client) LongestDelay(m *producerpool.Message) time.Duration {
+	levels, timer := c.longestLevels.Load(), timerOf(m)
 	if m.DelayLevel > 0 {
-		return c.longestLevels.Load().Delay(m.DelayLevel)
+		return levels.Delay(m.DelayLevel)
 	}
-	return timerOf(m)
+	if level := levels.AtLeast(timer); level > 0 && timer > 0 && m.FromSpool != nil {
+		return levels.Delay(level)
+	}
+	return timer
 }
 
 // noteLevels keeps the longest delay that any broker has for each level.

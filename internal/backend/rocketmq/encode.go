@@ -50,9 +50,12 @@ func (c *Client) Encode(topic string, m *producerpool.Message, settings *produce
 		return producerpool.Encoded{}, err
 	}
 
-	if m.IdempotencyKey != "" {
+	switch {
+	case m.FromSpool != nil:
+		encoded.ID = m.FromSpool.ID
+	case m.IdempotencyKey != "":
 		encoded.ID = derivedID(topic, m.IdempotencyKey)
-	} else {
+	default:
 		encoded.ID = c.ids.next(now)
 	}
 	encoded.Metadata = c.appendProperties(make([]byte, 0, size), encoded.ID, m, settings.KeyProperty)

@@ -47,6 +47,7 @@ type brokerSettings struct {
 	levelsFromFlag bool
 	// maxTimer is 0 if it is not known.
 	maxTimer    time.Duration
+	timersOff   bool
 	replication replication
 
 	// noIndex names the setting that keeps the broker from finding messages, or is "".
@@ -161,7 +162,7 @@ func (sc *sharedConn) askSettings(ctx context.Context, broker, topic string) (*b
 }
 
 func (s *brokerSettings) read(values map[string]string) {
-	s.risks = risksOf(values)
+	s.risks, s.timersOff = risksOf(values), values[wire.SettingTimers] == "false"
 	if levels, err := wire.ParseDelayLevels(values[wire.SettingDelayLevels]); err == nil {
 		s.levels, s.levelsFromFlag = levels, false
 	}

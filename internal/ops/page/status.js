@@ -1,22 +1,26 @@
 /**
- * These types mirror status.go and topics.go.
+ * These types mirror status.go, topics.go and outage.go.
  * @typedef {{name: string, address: string, state: string}} Server
  * @typedef {{number: number, broker: string, queue: number, writable: boolean, pending: number}} Partition
  * @typedef {{source: string, ageSeconds: number, pausedSeconds: number, maxPending: number, maxAcross: number,
  *   partitionCount: number, partitions: Partition[]}} Route
  * @typedef {{topic: string, code: string, detail: string, ageSeconds: number}} LastError
+ * @typedef {{messages: number, deadLetters: number, oldestSeconds: number, stalled: boolean}} TopicSpool
+ * @typedef {{messages: number, deadLetters: number, damaged: number, bytes: number, maxBytes: number}} Spool
  * @typedef {{name: string, merged: boolean, stored: number, failed: number, storedSteps: number[], failedSteps: number[],
- *   lastError: LastError | null, pending: number, oldestSeconds: number, route: Route | null}} Topic
- * @typedef {{version: string, fleet: string, unready: string, pendingBytes: number, maxPendingBytes: number,
+ *   lastError: LastError | null, pending: number, oldestSeconds: number, route: Route | null, spool: TopicSpool | null}} Topic
+ * @typedef {{version: string, fleet: string, unready: string, degraded: string, pendingBytes: number, maxPendingBytes: number,
  *   stepSeconds: number, nameServers: Server[], brokers: Server[], brokerCount: number, redis: Server[],
- *   redisProblem: string, topics: Topic[], topicCount: number}} Status
+ *   redisProblem: string, topics: Topic[], topicCount: number, spool: Spool | null}} Status
  */
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 4000;
 const OLD_ERROR_SECONDS = 300;
 /** @type {Record<string, string>} */
-const TONES = { answering: "good", connected: "good", connecting: "warn", "not answering": "bad", unreachable: "bad", refusing: "bad" };
+const TONES = {
+  answering: "good", connected: "good", connecting: "warn", "not answering": "bad", unreachable: "bad", "no master": "bad", refusing: "bad",
+};
 /** @type {Record<string, string>} */
 const SOURCES = { nameserver: "a NameServer", redis: "Redis", template: "the template topic" };
 
@@ -49,7 +53,8 @@ function duration(seconds) {
 /** @param {number} n */
 function bytes(n) {
   if (n < 1024) return `${n} B`;
-  return n < 2 ** 20 ? `${count(n / 1024)} KiB` : `${count(n / 2 ** 20)} MiB`;
+  if (n < 2 ** 20) return `${count(n / 1024)} KiB`;
+  return n < 2 ** 30 ? `${count(n / 2 ** 20)} MiB` : `${count(n / 2 ** 30)} GiB`;
 }
 
 /**
@@ -130,13 +135,16 @@ function partitionColumn(topic, route) {
  * @param {number} stepSeconds
  */
 function topicCard(topic, stepSeconds) {
-  const { route, lastError } = topic;
+  const { route, lastError, spool } = topic;
   let about = topic.merged ? "Names that do not exist, and topics beyond the first 1,000" : "No route held";
   if (route) about = `Route from ${SOURCES[route.source] ?? route.source}, confirmed ${duration(route.ageSeconds)} ago`;
   const card = element("section", "card topic",
     element("div", "heading",
       element("h3", "", topic.name),
       route?.pausedSeconds ? element("span", "pill warn", `Paused for ${duration(route.pausedSeconds)} more`) : "",
+      spool?.messages
+        ? element("span", `pill spooled ${spool.stalled ? "warn" : "soft"}`, `${count(spool.messages)} spooled, oldest ${duration(spool.oldestSeconds)}`) : "",
+      spool?.deadLetters ? element("span", "pill bad", `Dead letters: ${count(spool.deadLetters)}`) : "",
       element("span", "route soft", about)),
     element("div", "columns",
       rateColumn("stored", topic.stored, topic.storedSteps, stepSeconds),
@@ -162,6 +170,17 @@ function serverCard(title, servers, note) {
     s.name ? element("span", "", s.name, element("small", "soft", s.address)) : element("span", "", s.address),
     element("span", TONES[s.state] ?? "soft", s.state)));
   return element("section", "card", element("h2", "label", title), ...rows, element("p", "soft", note));
+}
+
+/** @param {Spool} spool */
+function spoolCard(spool) {
+  const losses = [spool.deadLetters ? `Dead letters: ${count(spool.deadLetters)}` : "", spool.damaged ? `Damaged: ${count(spool.damaged)}` : ""];
+  return element("section", "card spool",
+    element("h2", "label", "Spool"),
+    element("p", "", element("span", "figure", count(spool.messages)), " waiting"),
+    element("div", "meter", fill(spool.bytes, spool.maxBytes, "width")),
+    element("p", "soft", `${bytes(spool.bytes)} of ${bytes(spool.maxBytes)}`),
+    element("p", "bad", losses.filter(Boolean).join(" · ")));
 }
 
 function emptyCard() {
@@ -215,7 +234,7 @@ function update(parent, cards) {
 
 /** @param {Status} status */
 function draw(status) {
-  announce(status.unready ? "Not ready" : "Ready", status.unready);
+  announce(status.unready ? "Not ready" : status.degraded ? "Degraded" : "Ready", `${status.unready} ${status.degraded}`.trim());
   byId("identity").textContent = `version ${status.version} · fleet ${status.fleet}`;
   const moreBrokers = status.brokerCount - status.brokers.length;
   update(byId("servers"), [
@@ -226,6 +245,7 @@ function draw(status) {
       element("h2", "label", "Pending bytes"),
       element("p", "", element("span", "figure", bytes(status.pendingBytes)), ` of ${bytes(status.maxPendingBytes)}`),
       element("div", "meter", fill(status.pendingBytes, status.maxPendingBytes, "width"))),
+    ...(status.spool ? [spoolCard(status.spool)] : []),
   ]);
   byId("count").textContent = status.topics.length < status.topicCount
     ? `${status.topics.length} of ${count(status.topicCount)}: those in trouble, then the busiest` : "";

@@ -19,6 +19,7 @@ import (
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/msgcheck"
+	"mqgateway/internal/spool"
 	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -39,6 +40,8 @@ type Options struct {
 	Idempotency func(*idempotency.Config)
 	Checks      func(*msgcheck.Config)
 	Handlers    func(*handlers.Config)
+	// Spool, if set, puts a spool in front. Its Dir is a temporary one by default.
+	Spool func(*spool.Config)
 }
 
 // A Gateway is one running sidecar.
@@ -60,6 +63,10 @@ func Start(t testing.TB, options Options) *Gateway {
 	g := &Gateway{t: t, Cluster: options.Cluster}
 	if g.Cluster == nil {
 		g.Cluster = testcluster.ForTest(t, testcluster.Config{})
+	}
+	var spoolDir spool.Path
+	if options.Spool != nil {
+		spoolDir = spool.Path(t.TempDir()) // First, so that it is removed last.
 	}
 	backend := start(t, rocketmq.New, options.RocketMQ, rocketmq.Config{
 		NameServers:   g.Cluster.NameServerAddresses(),
@@ -83,10 +90,15 @@ func Start(t testing.TB, options Options) *Gateway {
 		Next: g.Pool, Pool: g.Pool, Routes: g.Routes, Finder: backend, Redis: routes.Redis, Fleet: routes.Fleet,
 		Window: func(string) time.Duration { return 10 * time.Minute }, OnFailed: func(producerpool.Report) {}, Logger: logger,
 	}))
+	var spooler *spool.Spool
 	t.Cleanup(func() {
 		// A test may leave sends stuck on purpose, so an unfinished drain is no failure.
 		ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
 		defer cancel()
+		if spooler != nil {
+			spooler.Drain(ctx)
+			defer spooler.Close()
+		}
 		_ = g.Pool.Close(ctx)
 		publisher.Close()
 	})
@@ -97,7 +109,7 @@ func Start(t testing.TB, options Options) *Gateway {
 	t.Cleanup(checker.Close)
 
 	admin := &handlers.Caller{Admin: true}
-	g.Handler = start(t, handlers.New, options.Handlers, handlers.Config{
+	config := handlers.Config{
 		Pool:          g.Pool,
 		Publisher:     publisher,
 		Routes:        g.Routes,
@@ -106,7 +118,15 @@ func Start(t testing.TB, options Options) *Gateway {
 		ValidateTopic: rocketmq.ValidateTopic,
 		CheckMessage:  checker.Check,
 		Identify:      func(handlers.Credentials) *handlers.Caller { return admin },
-	})
+	}
+	if options.Spool != nil {
+		spooler = start(t, spool.Open, options.Spool, spool.Config{
+			Dir: spoolDir, MaxBytes: 1 << 30, MaxTopics: 100, Next: publisher, Pool: g.Pool, Routes: g.Routes, Check: checker.Check,
+			OnUnknown: func(producerpool.Report) {}, OnDead: func(producerpool.Report) {}, Logger: logger,
+		})
+		config.Publisher, config.Spool = spooler, spooler.Describe
+	}
+	g.Handler = start(t, handlers.New, options.Handlers, config)
 	server := httptest.NewServer(g.Handler)
 	t.Cleanup(server.Close)
 	g.Address, g.client = server.Listener.Addr().String(), server.Client()

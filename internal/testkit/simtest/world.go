@@ -16,6 +16,7 @@ import (
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/redisconn"
+	"mqgateway/internal/spool"
 	"mqgateway/internal/testkit/memnet"
 	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
@@ -61,6 +62,8 @@ type Options struct {
 	Topic           func(*producerpool.TopicConfig)
 	Client          func(*rocketmq.Config)
 	Idempotency     func(*idempotency.Config)
+	// Spool, if set, puts a spool in front. It must set the Dir.
+	Spool func(*spool.Config)
 	// RedisDial replaces the way to Redis, so that one sidecar can be cut off.
 	RedisDial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -70,6 +73,7 @@ type Sidecar struct {
 	Routes    *routecache.Cache
 	Pool      *producerpool.Pool
 	Publisher *idempotency.Publisher
+	Spool     *spool.Spool
 	Client    *rocketmq.Client
 	Redis     *redisconn.Conn
 
@@ -130,11 +134,20 @@ func (w *World) Sidecar(o Options) *Sidecar {
 		o.Idempotency(&keys)
 	}
 	s.Publisher = idempotency.New(keys)
+	if o.Spool != nil {
+		s.openSpool(o.Spool, logger)
+	}
 
 	s.stop = sync.OnceFunc(func() {
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
+		if s.Spool != nil {
+			s.Spool.Drain(ended)
+		}
 		_ = s.Pool.Close(ended) // A test may end with messages pending.
+		if s.Spool != nil {
+			s.Spool.Close()
+		}
 		s.Publisher.Close()
 		if s.Redis != nil {
 			_ = s.Redis.Close() // So may one with Redis down.
@@ -151,12 +164,26 @@ func (w *World) Sidecar(o Options) *Sidecar {
 	return s
 }
 
+func (s *Sidecar) openSpool(change func(*spool.Config), logger *slog.Logger) {
+	config := spool.Config{
+		Owner: spool.Owner{Broker: s.Client.Name()}, MaxBytes: 1 << 30, MaxTopics: 100, Next: s.Publisher, Pool: s.Pool, Routes: s.Routes,
+		Check:     func(context.Context, string, *producerpool.Message, time.Time) error { return nil },
+		OnUnknown: func(producerpool.Report) {}, OnDead: func(producerpool.Report) {}, Logger: logger,
+	}
+	change(&config)
+	s.Spool = must(spool.Open(config))(s.t)
+}
+
 // Stop ends the sidecar without a drain.
 func (s *Sidecar) Stop() { s.stop() }
 
 // Publish returns a result for each message. A refused request gives each the refusal.
 func (s *Sidecar) Publish(request *producerpool.Request) []producerpool.Result {
-	results, err := s.Publisher.Publish(context.Background(), request)
+	var first spool.Stage = s.Publisher
+	if s.Spool != nil {
+		first = s.Spool
+	}
+	results, err := first.Publish(context.Background(), request)
 	if err != nil {
 		results = make([]producerpool.Result, len(request.Messages))
 		for i := range results {

@@ -61,3 +61,13 @@ func (levels DelayLevels) String() string {
 
 // Delay returns the delay of a level from 1. As on a broker, a level past the end means the last one.
 func (levels DelayLevels) Delay(level int) time.Duration { return levels[min(level, len(levels))-1] }
+
+// AtLeast returns the level of the shortest delay that is not below d, or 0 if there is none. The list need not be sorted.
+func (levels DelayLevels) AtLeast(d time.Duration) (level int) {
+	for i, delay := range levels {
+		if delay >= d && (level == 0 || delay < levels[level-1]) {
+			level = i + 1
+		}
+	}
+	return level
+}

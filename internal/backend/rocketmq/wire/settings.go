@@ -6,6 +6,7 @@ import "strings"
 const (
 	SettingDelayLevels    = "messageDelayLevel"
 	SettingMaxTimer       = "timerMaxDelaySec"
+	SettingTimers         = "timerWheelEnable"
 	SettingDLedger        = "enableDLegerCommitLog"
 	SettingController     = "enableControllerMode"
 	SettingQueryLimit     = "maxMsgsNumBatch"

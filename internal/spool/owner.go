@@ -1,0 +1,70 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+const (
+	ownerFormat   = "mqgateway spool\nbroker %q\nnamespace %q\n"
+	maxOwnerBytes = 4 << 10
+)
+
+// An Owner says where a spool's messages are meant to go.
+type Owner struct {
+	// Broker is the kind of broker, such as "RocketMQ".
+	Broker    string
+	Namespace string
+}
+
+func (o Owner) String() string {
+	if o.Namespace == "" {
+		return o.Broker + " without a namespace"
+	}
+	return fmt.Sprintf("%s with the namespace %q", o.Broker, o.Namespace)
+}
+
+func (o Owner) encode() []byte {
+	text := fmt.Appendf(nil, ownerFormat, o.Broker, o.Namespace)
+	return fmt.Appendf(text, "crc32c %08x\n", checksum(0, text))
+}
+
+// readOwner returns false if the file is missing or damaged.
+func readOwner(dir Dir) (o Owner, intact bool, err error) {
+	text, err := readStart(dir, ownerName, maxOwnerBytes)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return o, false, err
+	}
+	_, _ = fmt.Sscanf(string(text), ownerFormat, &o.Broker, &o.Namespace) // The comparison finds any fault.
+	return o, string(o.encode()) == string(text), nil
+}
+
+// claim checks that the directory takes new files, and that it is this owner's or nobody's. A full disk is no error,
+// because the spool must start in order to drain. It reports whether the directory named an owner.
+func claim(dir Dir, owner Owner) (named bool, err error) {
+	found, named, err := readOwner(dir)
+	switch {
+	case err != nil:
+		return false, unusable(dir, err)
+	case named && found != owner:
+		return true, fmt.Errorf("the spool %s was written for %v, and this gateway sends to %v; give it another --spool-dir, "+
+			"or deliver what is there with `gateway spool drain` and the old settings, and then delete the directory", dir, found, owner)
+	case named:
+		const probe = "probe"
+		if err = overwrite(dir, probe, os.O_CREATE, nil, 0); err == nil {
+			err = dir.Remove(probe)
+		}
+	default:
+		err = overwrite(dir, ownerName, os.O_CREATE|os.O_TRUNC, owner.encode(), 0)
+	}
+	if err == nil {
+		err = dir.Sync()
+	}
+	if err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+		return named, unusable(dir, err)
+	}
+	return named, nil
+}
