@@ -23,12 +23,18 @@ func (r *rig) lap(ctx context.Context, c contender, w workload, length time.Dura
 	if err != nil {
 		return sample{}, err
 	}
-	exports := r.collector.exports.Load()
+	exports, measure := r.collector.exports.Load(), r.measure
+	if w.backlog {
+		measure = r.measureBacklog
+		if err := r.fillSpool(ctx, w); err != nil {
+			return sample{}, err
+		}
+	}
 	process, endpoint, err := c.start(ctx, w)
 	if err != nil {
 		return sample{}, err
 	}
-	s, acknowledged, err := r.measure(ctx, process, endpoint, w, length)
+	s, acknowledged, err := measure(ctx, process, endpoint, w, length)
 	if err == nil && c.isGateway {
 		err = drain(ctx, process)
 	}
@@ -91,6 +97,13 @@ func (r *rig) measure(ctx context.Context, server *harness.Process, endpoint *ha
 		return s, 0, err
 	}
 	messages := float64(measured.Replies * w.messages)
+	if w.spooled { // Only what has been delivered too counts.
+		left, err := r.ops.Spooled(ctx)
+		if err != nil {
+			return s, 0, err
+		}
+		messages -= float64(left)
+	}
 	return sample{
 		rate:    messages / measured.Micros * 1e6,
 		p50:     measured.P50 / 1e3,

@@ -108,7 +108,7 @@ func compare(ctx context.Context, r *rig, o options) error {
 	plain := workloads()[0]
 	variants := []entry{{plain.name, r.gateway, plain}}
 	for _, w := range o.workloads {
-		if w.variant && o.baseline == "" {
+		if w.variant && !w.backlog && o.baseline == "" {
 			variants = append(variants, entry{w.name, r.gateway, w})
 			continue
 		}
@@ -117,6 +117,9 @@ func compare(ctx context.Context, r *rig, o options) error {
 			if c.isGateway || !w.variant {
 				entries = append(entries, entry{c.name, c, w})
 			}
+		}
+		if w.backlog {
+			entries = []entry{{w.name, r.gateway, w}, {"batch", r.gateway, workloads()[2]}}
 		}
 		results, err := race(ctx, r, o, entries)
 		if err != nil {

@@ -31,6 +31,8 @@ type rig struct {
 	// made holds the topics that exist.
 	made    map[string]bool
 	gateway contender
+	// ops belongs to the gateway that was started last.
+	ops *harness.Endpoint
 	// contenders starts with gateway.
 	contenders []contender
 }
@@ -128,6 +130,9 @@ func (r *rig) addGateways(ctx context.Context, baseline string) error {
 
 func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*harness.Process, *harness.Endpoint, error) {
 	config := harness.GatewayConfig{Binary: binary, Args: []string{"--nameserver", r.cluster.NameServerList(), "--redis", r.redis.URL()}}
+	if w.spooled {
+		config.Args = append(config.Args, r.spoolArgs()...)
+	}
 	if w.distant {
 		config.Args = append(config.Args, "--broker-address", r.distance.Mapping())
 	}
@@ -141,6 +146,7 @@ func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*har
 	if err != nil {
 		return nil, nil, err
 	}
+	r.ops = gateway.Ops
 	return gateway.Process, gateway.API, gateway.AwaitReady(ctx)
 }
 

@@ -25,6 +25,8 @@ type workload struct {
 	sampled float64
 	// distant puts a delay between the gateway and the broker.
 	distant bool
+	// spooled gives the gateway a spool. With backlog, a lap times the delivery of a full one, beside the workload batch.
+	spooled, backlog bool
 }
 
 func payload(size int) []byte { return bytes.Repeat([]byte("0123456789abcdef"), size/16+1)[:size] }
@@ -43,19 +45,26 @@ func workloads() []workload {
 		w.variant = true
 		return w
 	}
+	batch := compared("batch", "100 messages of 1 KiB a request", func(w *workload) {
+		w.route, w.messages, w.connections = "batch", 100, 8
+		w.body = []byte(`{"messages":[` + strings.Repeat(object+",", 99) + object + `]}`)
+	})
 	return []workload{
 		single,
 		compared("keyed", "one 1 KiB message a request, 1,000 keys", func(w *workload) { w.route += "?key={key}" }),
-		compared("batch", "100 messages of 1 KiB a request", func(w *workload) {
-			w.route, w.messages, w.connections = "batch", 100, 8
-			w.body = []byte(`{"messages":[` + strings.Repeat(object+",", 99) + object + `]}`)
-		}),
+		batch,
 		compared("alone", single.title, func(w *workload) { w.connections = 1 }),
 
 		variant("stream", func(w *workload) {
 			w.route, w.messages, w.connections, w.body = "stream", 1000, 8, []byte(strings.Repeat(object+"\n", 1000))
 		}),
 		variant("queued", func(w *workload) { w.route += "?ack=queued" }),
+		variant("spooled", func(w *workload) { w.spooled, w.route = true, w.route+"?ack=spooled" }),
+		variant("backlog", func(w *workload) {
+			*w = batch
+			w.name, w.title, w.route = "backlog", "delivering a spool of 1 KiB messages, beside batch", "batch?ack=spooled"
+			w.spooled, w.backlog = true, true
+		}),
 		variant("idempotent", func(w *workload) { w.route += "?idempotency_key={unique}" }),
 		variant("traced-1%", func(w *workload) { w.sampled = 0.01 }),
 		variant("traced-100%", func(w *workload) { w.sampled = 1 }),

@@ -89,7 +89,8 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input)
 	errs := parseQuery(x.r.URL.RawQuery, q.names, q.set)
 	q.resolveSources(x, &errs)
 	errs.Append(s.validator.Message(&in.Fields)...)
-	if in.Options != (api.SendOptions{}) {
+	// The validator's reflection would take 3% of a spooled message's time.
+	if in.Options != (api.SendOptions{}) && in.Options != (api.SendOptions{Ack: api.AckSpooled}) {
 		errs.Append(s.validator.Send(&in.Options)...)
 	}
 	if problem := errs.Problem(); problem != nil {

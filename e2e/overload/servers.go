@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 
 	"mqgateway/e2e/harness"
 )
@@ -57,35 +55,10 @@ func (s *gateway) close() {
 	s.throttle.Close()
 }
 
-// metrics sums each metric over its labels. It fails unless all the required ones are there.
-func (s *gateway) metrics(ctx context.Context, required ...string) (map[string]float64, error) {
-	reply, err := s.Ops.Get(ctx, "/metrics")
-	if err != nil {
-		return nil, err
-	}
-	sums := map[string]float64{}
-	for line := range strings.Lines(string(reply.Body)) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] != "#" {
-			value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
-			if err != nil {
-				return nil, fmt.Errorf("/metrics: %w", err)
-			}
-			name, _, _ := strings.Cut(fields[0], "{")
-			sums[name] += value
-		}
-	}
-	for _, name := range required {
-		if _, found := sums[name]; !found {
-			return nil, fmt.Errorf("/metrics lacks %s", name)
-		}
-	}
-	return sums, nil
-}
-
 // awaitDrained returns the number of queued messages that the gateway counts as lost.
 func (s *gateway) awaitDrained(ctx context.Context) (lost int64, err error) {
 	err = harness.Await(ctx, func() error {
-		m, err := s.metrics(ctx, "gateway_pending_messages", "gateway_pending_bytes")
+		m, err := s.Ops.Metrics(ctx, "gateway_pending_messages", "gateway_pending_bytes")
 		if err == nil && m["gateway_pending_messages"]+m["gateway_pending_bytes"] != 0 {
 			err = fmt.Errorf("%.0f messages and %.0f bytes are still pending", m["gateway_pending_messages"], m["gateway_pending_bytes"])
 		}

@@ -69,7 +69,7 @@ func (f footprint) backAt(baseline footprint) bool {
 
 func (s *gateway) footprintAfter(ctx context.Context, delay time.Duration) (footprint, error) {
 	_ = wait.For(ctx, delay) // The scrape below reports an ended context.
-	m, metricsErr := s.metrics(ctx, "go_goroutines", "go_memstats_next_gc_bytes", "go_memstats_stack_inuse_bytes")
+	m, metricsErr := s.Ops.Metrics(ctx, "go_goroutines", "go_memstats_next_gc_bytes", "go_memstats_stack_inuse_bytes")
 	usage, usageErr := s.Usage()
 	dir := fmt.Sprintf("/proc/%d/fd", s.PID())
 	files, filesErr := os.ReadDir(dir)

@@ -15,6 +15,9 @@ const (
 	saveEvery = 500 * time.Millisecond
 	// idleTime is how long an empty topic keeps its files, since creating them takes three more syncs.
 	idleTime = 10 * time.Second
+	// gatherTime spaces the rounds of a topic that keeps up with its callers. Brokers and the disk charge
+	// by the request, so many tiny rounds would take the CPU from the callers.
+	gatherTime = 20 * time.Millisecond
 	// The pause after a failed round doubles from firstPause to lastPause.
 	firstPause, lastPause = 25 * time.Millisecond, time.Second
 	// stuckAfter is how long failures must last before they are logged, and before a drain gives up.
@@ -31,7 +34,9 @@ type delivery struct {
 	oldest  time.Time
 	failure *producerpool.Error
 
-	savedAt time.Time
+	// caughtUp is set if the round that began at roundAt finished all that was there.
+	caughtUp         bool
+	roundAt, savedAt time.Time
 	// stuck and diskFailing are set once that has been logged.
 	stuck, diskFailing bool
 }
@@ -69,8 +74,13 @@ func (d *delivery) deliverAll() bool {
 		if !draining && s.accepting.Err() != nil {
 			draining, pause, movedAt = true, firstPause, time.Now()
 		}
-		before := d.state.progress
+		if rest := gatherTime - time.Since(d.roundAt); rest > 0 && d.caughtUp && !d.isAwaited() {
+			_ = wait.For(s.accepting, rest)
+		}
+		before, end := d.state.progress, d.end()
+		d.roundAt = time.Now()
 		d.failure = d.round()
+		d.caughtUp = d.state.next >= end
 		d.show()
 		d.tidy()
 		if d.state.progress != before {
@@ -132,6 +142,13 @@ func (d *delivery) awaitAppend() bool {
 		}
 	}
 	return true
+}
+
+// isAwaited reports whether a request waits for the backlog.
+func (d *delivery) isAwaited() bool {
+	d.spool.mu.Lock()
+	defer d.spool.mu.Unlock()
+	return d.advanced != nil
 }
 
 func (d *delivery) isWriting() bool {
