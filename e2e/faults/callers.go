@@ -57,6 +57,10 @@ func (t *scheduleRun) newCallers() (callers []*caller) {
 		add(t.topics.deletable, g, 100, (*caller).single)
 		add(t.topics.only[0], g, 250, (*caller).batch)
 		add(t.topics.only[1], g, 250, (*caller).batch)
+		add(t.topics.spooled, g, 60, (*caller).spoolSingle)
+		add(t.topics.spooled, g, 200, (*caller).spoolBatch)
+		add(t.topics.spooled, g, 800, (*caller).spoolStream)
+		add(t.topics.spooled, g, 200, (*caller).spoolThenStore)
 	}
 	return callers
 }
@@ -100,21 +104,21 @@ func objects(messages []*message) (all []string) {
 
 // An answer is any reply, or one result in it. It is defined here, as a caller would define it.
 type answer struct {
-	State, Code, Outcome string
-	Broker               string
-	Unconfirmed          string
-	Queue                int
-	Offset               int64
-	Line                 int
-	Error                *answer
-	Results, Failures    []answer
-	Stored               int
-	NextLine             int `json:"next_line"`
+	State, Code, Outcome, ID string
+	Broker                   string
+	Unconfirmed              string
+	Queue                    int
+	Offset                   int64
+	Line                     int
+	Error                    *answer
+	Results, Failures        []answer
+	Stored, Spooled          int
+	NextLine                 int `json:"next_line"`
 }
 
 // post returns the attempt as the reply's top level describes it.
 func (c *caller) post(ctx context.Context, gateway int, route string, query url.Values, body io.Reader) (a attempt, reply answer) {
-	a = attempt{gateway: gateway, period: period{began: time.Now()}, timed: true}
+	a = attempt{gateway: gateway, period: period{began: time.Now()}, timed: true, spooled: query.Get("ack") == spooled}
 	err := c.exchange(ctx, c.owner.gateways[gateway].API.URL("/v1/topics/"+c.topic+route+"?"+query.Encode()), body, &reply)
 	a.ended = time.Now()
 	failure, ok := errors.AsType[*net.OpError](err)
@@ -145,7 +149,7 @@ func (a attempt) with(result answer) attempt {
 		result = *result.Error
 	}
 	a.outcome, a.code, a.place = result.State+result.Outcome, result.Code, nil
-	a.unconfirmed = result.Unconfirmed
+	a.unconfirmed, a.id = result.Unconfirmed, result.ID
 	if result.Broker != "" {
 		a.place = &place{harness.Queue{Broker: result.Broker, ID: result.Queue}, result.Offset}
 	}
@@ -154,7 +158,7 @@ func (a attempt) with(result answer) attempt {
 
 func (c *caller) note(m *message, a attempt) (outcome string) {
 	switch m.attempts = append(m.attempts, a); {
-	case a.outcome != stored && a.outcome != queued && a.outcome != notStored && a.outcome != unknown,
+	case a.outcome != stored && a.outcome != queued && a.outcome != spooled && a.outcome != notStored && a.outcome != unknown,
 		a.code == "internal", a.code == "topic_not_found" && m.topic != c.owner.topics.deletable:
 		c.owner.reportViolation("a wrong reply: %v", m)
 	}
@@ -203,11 +207,11 @@ func (c *caller) postBatch(ctx context.Context, messages []*message, query url.V
 
 func (c *caller) stream(ctx context.Context) {
 	messages := c.compose(1 + c.random.IntN(400))
-	c.postStream(ctx, messages, strings.NewReader(strings.Join(objects(messages), "\n")))
+	c.postStream(ctx, messages, nil, strings.NewReader(strings.Join(objects(messages), "\n")))
 }
 
-func (c *caller) postStream(ctx context.Context, messages []*message, body io.Reader) {
-	a, reply := c.post(ctx, c.gateway, "/stream", nil, body)
+func (c *caller) postStream(ctx context.Context, messages []*message, query url.Values, body io.Reader) {
+	a, reply := c.post(ctx, c.gateway, "/stream", query, body)
 	a.timed = false
 	results := make([]answer, len(messages))
 	for i := range results {
@@ -216,6 +220,8 @@ func (c *caller) postStream(ctx context.Context, messages []*message, body io.Re
 			results[i] = reply
 		case reply.NextLine > 0 && i+1 >= reply.NextLine:
 			results[i] = answer{Outcome: notStored, Code: "(never admitted)"}
+		case a.spooled:
+			results[i].State = spooled
 		default:
 			results[i].State = stored
 		}
@@ -226,9 +232,10 @@ func (c *caller) postStream(ctx context.Context, messages []*message, body io.Re
 	for i, m := range messages {
 		c.note(m, a.with(results[i]))
 		reply.Stored -= m.had(stored)
+		reply.Spooled -= m.had(spooled)
 	}
-	if reply.Stored != 0 {
-		c.owner.reportViolation("a wrong reply: a stream's count is off by %d: %v", reply.Stored, messages[0])
+	if reply.Stored != 0 || reply.Spooled != 0 {
+		c.owner.reportViolation("a wrong reply: a stream's counts are off by %d and %d: %v", reply.Stored, reply.Spooled, messages[0])
 	}
 }
 

@@ -30,6 +30,7 @@ type figures struct {
 	unknownFound, copies, queuedLost int
 	cutovers, progressChecks         int
 	worstOverrun                     time.Duration
+	spool                            spoolFigures
 }
 
 type checker struct {
@@ -38,10 +39,12 @@ type checker struct {
 	copies map[string][]harness.Message
 	// mustBeCounted counts each gateway's queued messages that were lost, or stored late, while it kept running.
 	mustBeCounted map[int]int
+	// mustBeLogged counts each gateway's second copies of spooled messages that no crash explains.
+	mustBeLogged map[int]int
 }
 
 func check(h *history) verdict {
-	c := &checker{history: h, copies: map[string][]harness.Message{}, mustBeCounted: map[int]int{}}
+	c := &checker{history: h, copies: map[string][]harness.Message{}, mustBeCounted: map[int]int{}, mustBeLogged: map[int]int{}}
 	c.violations = slices.Clone(h.liveViolations)
 	c.findPhantoms()
 	for _, m := range h.messages {
@@ -49,6 +52,7 @@ func check(h *history) verdict {
 		c.checkDeadlines(m)
 	}
 	c.checkOrder()
+	c.checkSpoolOrder()
 	c.checkLayouts()
 	c.checkProgress()
 	for gateway, n := range c.mustBeCounted {
@@ -81,7 +85,6 @@ func (c *checker) findPhantoms() {
 func (c *checker) checkResult(m *message) {
 	copies, f := c.copies[m.name], &c.figures
 	f.messages++
-	f.copies += max(len(copies)-1, 0)
 	last := m.attempts[len(m.attempts)-1]
 	atItsPlace := slices.ContainsFunc(copies, func(found harness.Message) bool { return last.place == nil || placeOf(found) == *last.place })
 	switch {
@@ -94,6 +97,7 @@ func (c *checker) checkResult(m *message) {
 			f.queuedLost++
 			c.expectCounted(last)
 		}
+	case last.outcome == spooled:
 	case m.had(unknown) > 0:
 		f.unknown++
 		f.unknownFound += min(len(copies), 1)
@@ -103,6 +107,11 @@ func (c *checker) checkResult(m *message) {
 		}
 	}
 
+	if last.spooled {
+		c.checkSpooled(m)
+		return
+	}
+	f.copies += max(len(copies)-1, 0)
 	allowed := m.had(unknown)
 	if last.outcome == stored || last.outcome == queued {
 		allowed++
@@ -145,7 +154,7 @@ func (c *checker) checkOrder() {
 	}
 	successors := map[sequence]harness.Message{}
 	for _, m := range slices.Backward(c.messages) {
-		if m.key == "" || m.had(unknown) > 0 || len(c.copies[m.name]) == 0 || m.topic == c.deleted {
+		if m.key == "" || m.had(unknown) > 0 || len(c.copies[m.name]) == 0 || m.topic == c.deleted || m.topic == c.spoolTopic {
 			continue
 		}
 		found, last := c.copies[m.name][0], m.attempts[len(m.attempts)-1]
@@ -229,6 +238,7 @@ func (f *figures) add(other figures) {
 	f.unknownFound += other.unknownFound
 	f.copies += other.copies
 	f.queuedLost += other.queuedLost
+	f.spool.add(other.spool)
 	f.cutovers += other.cutovers
 	f.progressChecks += other.progressChecks
 	f.worstOverrun = max(f.worstOverrun, other.worstOverrun)
@@ -236,7 +246,7 @@ func (f *figures) add(other figures) {
 
 func (f *figures) String() string {
 	return fmt.Sprintf("%d messages: %d stored, %d not stored, %d unknown (%d of them found), %d queued (%d of them lost); "+
-		"%d extra copies; %d cut-overs; %d single faults left another topic working; the latest reply came %v after its deadline",
+		"%d extra copies; %v; %d cut-overs; %d single faults left another topic working; the latest reply came %v after its deadline",
 		f.messages, f.stored, f.notStored, f.unknown, f.unknownFound, f.queued, f.queuedLost,
-		f.copies, f.cutovers, f.progressChecks, f.worstOverrun.Round(time.Millisecond))
+		f.copies, f.spool, f.cutovers, f.progressChecks, f.worstOverrun.Round(time.Millisecond))
 }

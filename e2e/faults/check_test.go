@@ -49,10 +49,7 @@ func TestCheckerFindsEachKindOfViolationAndItsException(t *testing.T) {
 	if v := check(correctHistory()); len(v.violations) > 0 || v.figures.stored != 3 {
 		t.Fatalf("a correct history gave %+v", v)
 	}
-	for name, c := range map[string]struct {
-		kind                 string
-		violation, exception func(*history)
-	}{
+	expectViolations(t, correctHistory, map[string]violationCase{
 		"stored and missing":   {"lost", drop(1), func(h *history) { h.deleted = "t" }},
 		"stored elsewhere":     {"lost", func(h *history) { h.held["t"][0].Offset = -1 }, nil},
 		"not stored and found": {"phantom", func(h *history) { h.messages[3].key = ""; add("d")(h) }, func(h *history) { h.messages[3].attempts[0].outcome = unknown }},
@@ -67,8 +64,19 @@ func TestCheckerFindsEachKindOfViolationAndItsException(t *testing.T) {
 		"an overrun deadline": {"late", func(h *history) { h.messages[0].attempts[0].ended = second(4) },
 			func(h *history) { h.windows = []window{{period: period{second(1), second(3)}}} }},
 		"no progress": {"starved", idle, func(h *history) { h.windows[0].ended = second(12) }},
-	} {
-		h := correctHistory()
+	})
+}
+
+// A violationCase breaks a correct history in one way. Its exception, if any, then makes that allowed.
+type violationCase struct {
+	kind                 string
+	violation, exception func(*history)
+}
+
+func expectViolations(t *testing.T, correct func() *history, cases map[string]violationCase) {
+	t.Helper()
+	for name, c := range cases {
+		h := correct()
 		c.violation(h)
 		if got := check(h).violations; len(got) != 1 || !strings.HasPrefix(got[0], c.kind+":") {
 			t.Errorf("%s gave %q, want one of the kind %s", name, got, c.kind)

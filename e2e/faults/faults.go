@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"mqgateway/e2e/harness"
 )
 
@@ -18,11 +20,18 @@ type fault struct {
 	do           func(ctx context.Context, s *activeFault) error
 }
 
+// hidesOutcomes reports whether a send may get no clear answer. A gateway's own crash is recorded apart.
+func (f fault) hidesOutcomes() bool {
+	return f.target == "broker" || f.target == "proxy" || f.name == "freeze a gateway"
+}
+
 // An activeFault is one fault in progress.
 type activeFault struct {
 	*scheduleRun
 	// which picks the server; any number will do.
-	which  int
+	which int
+	// wait lasts for length.
+	length time.Duration
 	wait   func()
 	window *window
 }
@@ -80,6 +89,15 @@ func faults() []fault {
 			_, err := b.Wait(ctx)
 			return errors.Join(signalErr, err, b.Restart(ctx))
 		}},
+		{"kill both masters", "broker", func(ctx context.Context, s *activeFault) error {
+			s.cluster.Brokers[1].Kill()
+			var restarts errgroup.Group
+			err := s.kill(ctx, s.cluster.Brokers[0].Process, func(ctx context.Context) error {
+				restarts.Go(func() error { return s.cluster.Brokers[1].Restart(ctx) })
+				return s.cluster.Brokers[0].Restart(ctx)
+			})
+			return errors.Join(err, restarts.Wait())
+		}},
 		{"freeze a master", "broker", func(_ context.Context, s *activeFault) error { return s.freeze(s.broker(s.which).Process) }},
 
 		{"kill a NameServer", "nameserver", func(ctx context.Context, s *activeFault) error { return s.killNameServers(ctx, s.which%2) }},
@@ -97,6 +115,8 @@ func faults() []fault {
 		{"kill a gateway", "gateway", func(ctx context.Context, s *activeFault) error { return s.killGateway(ctx) }},
 		{"stop and start a gateway", "gateway", func(ctx context.Context, s *activeFault) error { return s.stopGateway(ctx) }},
 		{"freeze a gateway", "gateway", func(_ context.Context, s *activeFault) error { return s.freeze(s.gateway().Process) }},
+
+		{"fill a spool's disk", "disk", func(ctx context.Context, s *activeFault) error { return s.fillDisk(ctx) }},
 
 		networkFault("delay frames", delay),
 		networkFault("reset connections", reset),
@@ -135,9 +155,12 @@ func resize(name string, config harness.TopicConfig) fault {
 	config.ReadQueues = readQueues
 	return fault{name, "shape", func(ctx context.Context, s *activeFault) error {
 		broker := s.cluster.Brokers[s.which%2]
-		err := broker.SetTopic(ctx, s.topics.main, config)
+		set := func(config harness.TopicConfig) error {
+			return errors.Join(broker.SetTopic(ctx, s.topics.main, config), broker.SetTopic(ctx, s.topics.spooled, config))
+		}
+		err := set(config)
 		s.wait()
-		return errors.Join(err, broker.SetTopic(ctx, s.topics.main, harness.TopicConfig{WriteQueues: writeQueues, ReadQueues: readQueues}))
+		return errors.Join(err, set(harness.TopicConfig{WriteQueues: writeQueues, ReadQueues: readQueues}))
 	}}
 }
 

@@ -11,6 +11,7 @@ import (
 const (
 	stored    = "stored"
 	queued    = "queued"
+	spooled   = "spooled"
 	notStored = "not_stored"
 	unknown   = "unknown"
 )
@@ -23,6 +24,9 @@ type history struct {
 	held map[string][]harness.Message
 	// deleted is the topic that was deleted under load, or "".
 	deleted string
+	// spoolTopic gets all spooled messages. resent is how many each gateway logged as sent again from its spool.
+	spoolTopic string
+	resent     map[int]int
 
 	windows []window
 	// crashes are when gateways were killed, or stopped with messages unfinished.
@@ -45,12 +49,14 @@ type message struct {
 type attempt struct {
 	gateway int
 	period
-	outcome string
-	code    string
+	outcome  string
+	code, id string
 	// unconfirmed is what the broker had not done when it stored the message, if the reply said.
 	unconfirmed string
 	// timed is set for a single or batch request that was uploaded whole.
 	timed bool
+	// spooled is set for ack=spooled. Such an attempt is its message's only one.
+	spooled bool
 	// place is where the reply said that the message is, if it said.
 	place *place
 }
@@ -74,6 +80,8 @@ type window struct {
 	gateway int
 	// unaffected is a topic that the fault must not stop, or "".
 	unaffected string
+	// hidesOutcomes is set if a gateway may not learn whether a broker stored its messages.
+	hidesOutcomes bool
 }
 
 type crash struct {

@@ -36,9 +36,10 @@ type scheduleRun struct {
 	redis    *harness.Redis
 	gateways []*harness.Gateway
 	proxies  []*proxy
+	volume   *harness.Volume
 	client   *http.Client
 	topics   struct {
-		main, deletable string
+		main, deletable, spooled string
 		// only holds a topic on each master alone.
 		only [2]string
 	}
@@ -62,11 +63,14 @@ func (t *scheduleRun) crashed(gateway int, at time.Time) {
 }
 
 func (t *scheduleRun) allTopics() []string {
-	return []string{t.topics.main, t.topics.deletable, t.topics.only[0], t.topics.only[1]}
+	return []string{t.topics.main, t.topics.deletable, t.topics.spooled, t.topics.only[0], t.topics.only[1]}
 }
 
 func (t *scheduleRun) open(ctx context.Context, lab *harness.Lab) (err error) {
-	t.history = history{held: map[string][]harness.Message{}, lost: map[int]int{}, unclean: map[string]int{}}
+	t.topics.spooled = fmt.Sprint("spooled-", t.seed)
+	t.history = history{
+		held: map[string][]harness.Message{}, lost: map[int]int{}, unclean: map[string]int{}, spoolTopic: t.topics.spooled, resent: map[int]int{},
+	}
 	t.client = &http.Client{Timeout: recoveryTime, Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
 	t.topics.main, t.topics.deletable = fmt.Sprint("main-", t.seed), fmt.Sprint("deletable-", t.seed)
 	if t.redis, err = lab.StartRedis(ctx); err != nil {
@@ -80,7 +84,7 @@ func (t *scheduleRun) open(ctx context.Context, lab *harness.Lab) (err error) {
 	}
 	for i, broker := range t.cluster.Brokers {
 		t.topics.only[i] = fmt.Sprint(broker.Name, "-", t.seed)
-		for _, topic := range []string{t.topics.main, t.topics.deletable, t.topics.only[i]} {
+		for _, topic := range []string{t.topics.main, t.topics.deletable, t.topics.spooled, t.topics.only[i]} {
 			config := harness.TopicConfig{WriteQueues: writeQueues, ReadQueues: readQueues}
 			if err := broker.SetTopic(ctx, topic, config); err != nil {
 				return err
@@ -94,8 +98,12 @@ func (t *scheduleRun) open(ctx context.Context, lab *harness.Lab) (err error) {
 		}
 		t.proxies, args = append(t.proxies, p), append(args, "--broker-address", p.Mapping())
 	}
-	for range 3 {
-		gateway, err := lab.StartGateway(ctx, harness.GatewayConfig{Args: args})
+	for i := range 3 {
+		dir, err := t.spoolDir(ctx, lab, i)
+		if err != nil {
+			return err
+		}
+		gateway, err := lab.StartGateway(ctx, harness.GatewayConfig{Args: append([]string{"--spool-dir", dir}, args...)})
 		if err != nil {
 			return err
 		}
@@ -113,6 +121,9 @@ func (t *scheduleRun) close() {
 	}
 	if t.redis != nil {
 		t.redis.Kill()
+	}
+	if t.volume != nil {
+		t.volume.Kill()
 	}
 	t.client.CloseIdleConnections()
 }
@@ -137,6 +148,9 @@ func (t *scheduleRun) run(ctx context.Context, steps []step, length time.Duratio
 	}
 
 	for i := range t.gateways {
+		if err := t.awaitSpool(ctx, i); err != nil {
+			return err
+		}
 		t.awaitRecovery(ctx, i)
 	}
 	t.awaitOneLayout(ctx)
@@ -178,8 +192,8 @@ func (t *scheduleRun) applyFaults(ctx context.Context, steps []step, length time
 			}
 			turn.Lock()
 			defer turn.Unlock()
-			w := window{name: f.name, gateway: -1, period: period{began: time.Now()}}
-			err := f.do(ctx, &activeFault{scheduleRun: t, which: s.which, wait: func() { _ = wait.For(ctx, s.length) }, window: &w})
+			w := window{name: f.name, gateway: -1, period: period{began: time.Now()}, hidesOutcomes: f.hidesOutcomes()}
+			err := f.do(ctx, &activeFault{scheduleRun: t, which: s.which, length: s.length, wait: func() { _ = wait.For(ctx, s.length) }, window: &w})
 			w.ended = time.Now()
 			t.record(func(h *history) { h.windows = append(h.windows, w) })
 			if err != nil {
@@ -204,7 +218,7 @@ func (t *scheduleRun) awaitRecovery(ctx context.Context, gateway int) {
 	for _, topic := range t.allTopics() {
 		c := &caller{owner: t, topic: topic}
 		partitions := writeQueues
-		if topic == t.topics.main || topic == t.topics.deletable {
+		if topic != t.topics.only[0] && topic != t.topics.only[1] {
 			partitions *= 2
 		}
 		for partition := range partitions {

@@ -189,6 +189,17 @@ func (p *Process) Log() string {
 	return string(text)
 }
 
+// AllLogs is what all runs have printed, in no order.
+func (p *Process) AllLogs() (string, error) {
+	paths, err := filepath.Glob(filepath.Join(p.dir, "*.log"))
+	var all []byte
+	for _, path := range paths {
+		text, readErr := os.ReadFile(path)
+		all, err = append(all, text...), errors.Join(err, readErr)
+	}
+	return string(all), err
+}
+
 // LogTail is the end of Log, for error messages.
 func (p *Process) LogTail() string {
 	log := p.Log()
