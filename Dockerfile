@@ -5,10 +5,14 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
 RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make release BINARY=/gateway
+RUN mkdir /empty
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /gateway /gateway
+# A new volume takes its owner from the first. `gateway dev` keeps its spool in the second.
+COPY --from=build --chown=65532:65532 /empty /var/lib/gateway
+COPY --from=build --chown=65532:65532 /empty /tmp
 # Numeric, so that Kubernetes can check runAsNonRoot.
 USER 65532:65532
 # Probes and scrapers come from outside the pod. Publishing stays on its loopback.

@@ -9,6 +9,8 @@ BENCHFLAGS ?=
 FAULTFLAGS ?=
 # Flags for overload and soak; OVERLOADFLAGS=-h lists them.
 OVERLOADFLAGS ?=
+# Flags for outage; OUTAGEFLAGS=-h lists them.
+OUTAGEFLAGS ?=
 # How long fuzz runs each target.
 FUZZTIME ?= 3m
 # What vet and lint cover, written from the root: ./handlers/... ./e2e/harness
@@ -43,9 +45,9 @@ $(call in_module,bench,$(call packages_in,bench),$(1))
 endef
 
 # Without cgo, as releases are built, these share one set of compiled packages.
-vet lint e2e bench faults overload soak: export CGO_ENABLED := 0
+vet lint e2e bench faults outage overload soak: export CGO_ENABLED := 0
 
-.PHONY: build release dist test fuzz vet lint e2e bench faults overload soak
+.PHONY: build release dist test fuzz vet lint e2e bench faults outage overload soak
 
 # -buildvcs keeps the commit in the binary, whatever GOFLAGS says.
 build:
@@ -99,6 +101,9 @@ bench:
 
 faults:
 	cd e2e && $(GO) run ./faults $(FAULTFLAGS)
+
+outage:
+	cd e2e && $(GO) run ./outage $(OUTAGEFLAGS)
 
 overload:
 	cd e2e && $(GO) run ./overload $(OVERLOADFLAGS)

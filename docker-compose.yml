@@ -3,7 +3,8 @@
 #   docker compose up --build --wait
 #   curl -d hello http://127.0.0.1:7080/v1/topics/orders/messages
 #
-# Messages last until `docker compose down`. The broker advertises itself as
+# The broker's messages last until `docker compose down`, and the spool's until
+# `docker compose down --volumes`. The broker advertises itself as
 # broker:10911, so consumers must run on this file's network.
 name: mqgateway
 
@@ -58,6 +59,9 @@ services:
       # asked for, so the ports below are published on the host's loopback only.
       GATEWAY_LISTEN: ":7080"
       GATEWAY_ALLOW_ANONYMOUS: "true"
+      GATEWAY_SPOOL_DIR: /var/lib/gateway/spool
+    volumes:
+      - spool:/var/lib/gateway
     ports:
       - 127.0.0.1:7080:7080
       - 127.0.0.1:7081:7081
@@ -70,3 +74,6 @@ services:
     healthcheck:
       <<: *health-timing
       test: [CMD, /gateway, probe, --ready]
+
+volumes:
+  spool:

@@ -4,8 +4,10 @@ cluster-id: production
 redis: redis://redis:6379
 auto-create: false
 drain-timeout: 20s
+spool-dir: /var/lib/gateway/spool
 
 topics:
   "logs-*":
     compression: zstd
     when-full: wait
+    ack: spooled

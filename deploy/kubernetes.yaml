@@ -1,11 +1,16 @@
 # The gateway as a native sidecar (Kubernetes 1.29 or later): it starts before the application,
 # and is stopped only once the application has exited. Replace both images with your own.
+#
+# A StatefulSet gives each pod a volume that outlives it, so a new pod delivers what the old one
+# had spooled. Without ack=spooled, use a Deployment and leave out the spool.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: shop
 spec:
+  serviceName: shop
   replicas: 2
+  podManagementPolicy: Parallel
   selector:
     matchLabels: { app: shop }
   template:
@@ -17,6 +22,8 @@ spec:
     spec:
       # 30 s for the application, and then the gateway's drain and its last replies.
       terminationGracePeriodSeconds: 60
+      # The image's group, so that the gateway may write to the volume.
+      securityContext: { fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch }
       initContainers:
         - name: gateway
           image: mqgateway:1
@@ -30,6 +37,8 @@ spec:
             - { name: GATEWAY_AUTO_CREATE, value: "false" }
             - { name: GATEWAY_OPS_LISTEN, value: ":7081" }
             - { name: GATEWAY_DRAIN_TIMEOUT, value: 20s }
+            - { name: GATEWAY_SPOOL_DIR, value: /var/lib/gateway/spool }
+            - { name: GATEWAY_SPOOL_MAX_BYTES, value: 1GiB }
           ports:
             - { name: gateway-ops, containerPort: 7081 }
           # /healthz, so that the application starts even while RocketMQ is down.
@@ -40,7 +49,7 @@ spec:
           livenessProbe:
             httpGet: { path: /healthz, port: gateway-ops }
             timeoutSeconds: 3
-          # This decides whether the whole pod is ready. Remove it if the application can serve without publishing.
+          # This decides whether the whole pod is ready. It passes in an outage, while the spool has room.
           readinessProbe:
             httpGet: { path: /readyz, port: gateway-ops }
             periodSeconds: 5
@@ -54,8 +63,9 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
             seccompProfile: { type: RuntimeDefault }
-          # Without subPath, so that a changed secret reaches the running gateway.
           volumeMounts:
+            - { name: gateway-spool, mountPath: /var/lib/gateway }
+            # Without subPath, so that a changed secret reaches the running gateway.
             - { name: gateway-secrets, mountPath: /etc/gateway, readOnly: true }
       containers:
         - name: shop
@@ -65,3 +75,10 @@ spec:
       volumes:
         - name: gateway-secrets
           secret: { secretName: gateway }
+  # Scaling down keeps a pod's volume. Its messages wait there until that pod returns, or you run `gateway spool drain` on it.
+  volumeClaimTemplates:
+    - metadata: { name: gateway-spool }
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: { storage: 2Gi }

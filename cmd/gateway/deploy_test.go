@@ -71,6 +71,25 @@ func TestKubernetesExampleFitsTheGateway(t *testing.T) {
 	}
 }
 
+func TestTheSpoolsOfTheExamplesOutliveTheirGateways(t *testing.T) {
+	var set struct {
+		Kind string
+		Spec struct {
+			Claims []struct {
+				Metadata struct{ Name string }
+			} `yaml:"volumeClaimTemplates"`
+		}
+	}
+	manifest := deployed(t, "kubernetes.yaml")
+	if err := yaml.Unmarshal([]byte(manifest), &set); err != nil || set.Kind != "StatefulSet" {
+		t.Fatal(set, err)
+	}
+	mount := matches(`name: `+set.Spec.Claims[0].Metadata.Name+`, mountPath: (\S+) `, manifest)[0]
+	expect(t, manifest, "GATEWAY_SPOOL_DIR, value: "+mount+"/")
+	state := matches(`(?m)^StateDirectory=(\S+)`, deployed(t, "gateway.service"))[0]
+	expect(t, settingsFrom(t, "GATEWAY_CONFIG=../../deploy/gateway.yaml").SpoolDir, "/var/lib/"+state+"/")
+}
+
 func TestSystemdUnitWaitsLongerThanTheDrain(t *testing.T) {
 	settings := settingsFrom(t, "GATEWAY_CONFIG=../../deploy/gateway.yaml")
 	allowed, err := time.ParseDuration(regexp.MustCompile(`TimeoutStopSec=(\d+)`).FindStringSubmatch(deployed(t, "gateway.service"))[1] + "s")

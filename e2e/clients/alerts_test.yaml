@@ -10,6 +10,11 @@ tests:
       - { series: 'gateway_oldest_pending_seconds{topic="t"}', values: 1x30 }
       - { series: 'gateway_route_age_seconds{topic="t"}', values: 30x30 }
       - { series: gateway_redis_up, values: 1x30 }
+      - { series: 'gateway_broker_up{broker="b"}', values: 1x30 }
+      - { series: 'gateway_spool_oldest_seconds{topic="t"}', values: 1x30 }
+      - { series: gateway_spool_bytes, values: 4000000x30 }
+      - { series: 'gateway_spool_dead_total{topic="t"}', values: 3x30 }
+      - { series: gateway_spool_damaged_total, values: 0x30 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 20m, exp_samples: [] }
 
@@ -24,7 +29,13 @@ tests:
       - { series: 'gateway_oldest_pending_seconds{topic="t"}', values: 9x30 }
       - { series: 'gateway_route_age_seconds{topic="t"}', values: 0+60x30 }
       - { series: gateway_redis_up, values: 0x30 }
+      - { series: 'gateway_broker_up{broker="b"}', values: 0x30 }
+      - { series: 'gateway_spool_oldest_seconds{topic="t"}', values: 0+60x30 }
+      - { series: gateway_spool_bytes, values: 0+20000000x30 }
+      - { series: 'gateway_messages_total{topic="t", outcome="not_stored", code="spool_full"}', values: 0+1x30 }
+      - { series: 'gateway_spool_dead_total{topic="t"}', values: _x17 1x12 }
+      - { series: gateway_spool_damaged_total, values: _x17 1x12 }
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 20m
-        exp_samples: [{ labels: "{}", value: 7 }]
+        exp_samples: [{ labels: "{}", value: 13 }]

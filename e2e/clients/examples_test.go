@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"mqgateway/e2e/harness"
 )
 
 // Both break an example that treats bytes as text, or builds its URL without escapes.
@@ -18,10 +20,10 @@ const (
 // An example is the command that runs one, without its topic and key.
 type example []string
 
-func (e example) publish(t *testing.T, url, topic string) (stdout, stderr string, err error) {
+func (e example) publish(t *testing.T, url, topic string, env ...string) (stdout, stderr string, err error) {
 	cmd := command(t, e[0], e[1:]...)
 	cmd.Args = append(cmd.Args, topic, key)
-	cmd.Env = append(cmd.Env, "MQGATEWAY_URL="+url)
+	cmd.Env = append(append(cmd.Env, env...), "MQGATEWAY_URL="+url)
 	cmd.Stdin = strings.NewReader(payload)
 	return run(cmd)
 }
@@ -29,6 +31,7 @@ func (e example) publish(t *testing.T, url, topic string) (stdout, stderr string
 func TestExamples(t *testing.T) {
 	gateway := startDev(t)
 	require(t, "curl", "curl")
+	cutOff := startCutOff(t)
 	for language, e := range map[string]example{
 		"shell":  {inRepository("examples/publish.sh")},
 		"python": {require(t, "python3", "python3"), "-S", inRepository("examples/publish.py")},
@@ -45,8 +48,30 @@ func TestExamples(t *testing.T) {
 			t.Run("gives up", func(t *testing.T) {
 				failsAfter(t, 5, "broker_busy", e, startFront(t, gateway, busy(0)), language)
 			})
+			t.Run("bounds its time", func(t *testing.T) {
+				failsAfter(t, 1, "broker_busy", e, startFront(t, gateway, busy(60)), language)
+			})
+			t.Run("fails fast in an outage", func(t *testing.T) {
+				failsAfter(t, 1, "nameserver_unreachable", e, startFront(t, cutOff, pass), language+"-fast")
+			})
+			t.Run("spools in an outage", func(t *testing.T) {
+				stdout, stderr, err := e.publish(t, cutOff.URL(""), language, "MQGATEWAY_ACK=spooled")
+				if err != nil || !strings.Contains(stdout, `"state":"spooled"`) {
+					t.Errorf("got %v\n%s%s", err, stdout, stderr)
+				}
+			})
 		})
 	}
+}
+
+// startCutOff returns a gateway with a spool, whose NameServer does not exist.
+func startCutOff(t *testing.T) *devGateway {
+	nobody, err := lab.NewEndpoint()
+	check(t, err)
+	gateway, err := lab.StartGateway(t.Context(), harness.GatewayConfig{Args: []string{"--nameserver", nobody.Address, "--spool-dir", t.TempDir()}})
+	check(t, err)
+	t.Cleanup(gateway.Kill)
+	return &devGateway{Endpoint: gateway.API}
 }
 
 func storesOnce(t *testing.T, gateway *devGateway, e example, topic string) {

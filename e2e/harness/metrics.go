@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Metrics scrapes an ops listener, and sums each metric over its labels. It fails unless all the required ones are there.
@@ -41,7 +42,8 @@ func (e *Endpoint) Spooled(ctx context.Context) (int64, error) {
 
 // AwaitEmptySpool returns an error if the spool still has messages when Await gives up.
 func (e *Endpoint) AwaitEmptySpool(ctx context.Context) error {
-	return Await(ctx, func() error {
+	const scrapeEvery = 100 * time.Millisecond // More often would be much of the gateway's work.
+	return awaitEvery(ctx, scrapeEvery, func() error {
 		left, err := e.Spooled(ctx)
 		if left > 0 {
 			return fmt.Errorf("%d messages are still spooled", left)
