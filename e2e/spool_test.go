@@ -105,3 +105,26 @@ func TestASpoolsDelaysAndDeadLetters(t *testing.T) {
 		expectSpooledDelay(t, cluster, gateway, topic)
 	})
 }
+
+func TestASpooledDelayOnABrokerWithoutTimers(t *testing.T) {
+	t.Parallel()
+	cluster := ownCluster(t, harness.ClusterConfig{Masters: 1, BrokerSettings: map[string]string{"timerWheelEnable": "false"}})
+	expectSpooledDelay(t, cluster, startGateway(t, cluster, "--spool-dir", t.TempDir()), createTopic(t, cluster, 1))
+}
+
+func TestAnOverdueSpooledMessageIsStoredAtOnce(t *testing.T) {
+	eachDeployment(t, func(t *testing.T, d deployment) {
+		dir, topic := t.TempDir(), d.createTopic(t, 1)
+		if d.proxy != nil {
+			topic = createTopicWith(t, d.Cluster, 1, "+message.type=DELAY")
+		}
+		cutOff := startCutOff(t, dir)
+		id := spool(t, cutOff, topic, "delay=1ms", "overdue").ID
+		cutOff.Kill()
+		gateway := startGateway(t, d, "--spool-dir", dir)
+		check(t, gateway.Ops.AwaitEmptySpool(t.Context()))
+		if held, err := d.Read(t.Context(), topic); err != nil || len(held) != 1 || held[0].ID != id {
+			t.Errorf("the topic holds %+v (%v), want %s", held, err, id)
+		}
+	})
+}

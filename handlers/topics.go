@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"mqgateway/api"
@@ -46,7 +47,11 @@ func (s *server) getTopic(x *exchange) (reply, *api.Problem) {
 	defer cancel()
 	view, err := s.Pool.Describe(ctx, x.topic)
 	if err != nil {
-		return reply{}, publish.ProblemOf(err)
+		problem := publish.ProblemOf(err)
+		if s.Spool != nil && s.Spool(x.topic).Messages > 0 {
+			problem.Detail += fmt.Sprintf(". Messages of this topic in the spool: %d", s.Spool(x.topic).Messages)
+		}
+		return reply{}, problem
 	}
 	topic := s.describe(x.topic, view)
 	if key != "" {

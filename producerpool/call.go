@@ -117,7 +117,8 @@ func (c *call) charge(ctx context.Context, b *budget, request *Request) *Error {
 		return err
 	}
 	// Without pastShare, bodies that are already read and together fill the topic's share would wait for each other.
-	c.memory.pastShare = c.waitForRoom && c.memory.bytes > 0
+	// So would a spool's delivery, and the requests that wait for it.
+	c.memory.pastShare = c.waitForRoom && c.memory.bytes > 0 || c.fromSpool
 	missing := -c.memory.bytes
 	for i := range c.items {
 		missing += c.items[i].message.memorySize()

@@ -51,7 +51,7 @@ func (l *commandLine) flags() []cliFlag {
 		"dev":        {boolFlag("quiet", "", "Do not print a line for each stored message.", &l.quiet)},
 		"probe":      {boolFlag("ready", "", "Ask whether it is ready to route, not only whether it is alive.", &l.ready)},
 		"spool list": {json},
-		"spool dead": {boolFlag("clear", "", "Remove them once they are printed. The gateway must be stopped.", &l.clear)},
+		"spool dead": {boolFlag("clear", "", "Remove them once they are printed, so print them into a file. The gateway must be stopped.", &l.clear)},
 		"spool drop": {boolFlag("yes", "", "Discard them. Without it, only say how many there are.", &l.yes)},
 		"tail": {
 			boolFlag("from-start", "", "Start at each partition's oldest message, not at its last 10.", &l.fromStart),

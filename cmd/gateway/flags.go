@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,8 @@ func parse(args []string) (*commandLine, error) {
 		name, rest = name+" "+rest[0], rest[1:]
 	} else if name == "spool" && line.parseFlags(rest) == nil && line.help {
 		return line, nil
+	} else if name == "spool" {
+		return nil, errors.New("the word after spool must be list, dead, drain or drop")
 	}
 	var names []string
 	for _, line.command = range commands() {

@@ -23,10 +23,10 @@ func TestASpoolOfFormat1StillOpens(t *testing.T) {
 	cluster.CreateTopic("orders", 2)
 	cluster.CreateTopic("a|b", 2)
 	expectExit(t, exitOK, []string{"spool", "drain", "--spool-dir", dir, "--nameserver", cluster.NameServerAddresses()[0]},
-		"It had 5 messages; it has 2 dead letters, and 0 records or files were damaged")
+		"Messages: 5. Dead letters: 2. Damaged records and files: 0.")
 	expectExit(t, exitOK, []string{"spool", "dead", "a|b", "--spool-dir", dir}, `{"partition":2,"text":"poison in place"}`)
 	expectExit(t, exitOK, []string{"spool", "dead", "orders", "--spool-dir", dir},
-		`{"key":"k","text":"poison in its own file"}`, "AF02AD572A482FC95FF3000000000002, accepted 2000-01-01T00:00:00.000Z: broker_rejected")
+		`{"key":"k","text":"poison in its own file"}`, "B50E5952172C764AC5FC000000000002, accepted 2000-01-01T00:00:00.000Z: broker_rejected")
 
 	var got []string
 	await(t, "level", func() string { // It is held back for a second.
@@ -39,11 +39,12 @@ func TestASpoolOfFormat1StillOpens(t *testing.T) {
 	})
 	want := []string{
 		`45494D86F85467B0CFFB000000005E21 "\x00\xffall fields" [key-2 paid a b 東京]`,
-		`AF02AD572A482FC95FF3000003E80003 "first" [   ]`,
-		`E0ACAAE9A9CF488CF0E1000007D00001 "second" [   ]`,
-		`E0ACAAE9A9CF488CF0E1000007D00002 "level" [key-2   ]`,
-		`E0ACAAE9A9CF488CF0E1000007D00004 "escaped" [   ]`,
+		`B50E5952172C764AC5FC000003E80003 "first" [   ]`,
+		`95A3144DAA002AA54F9E000007D00001 "second" [   ]`,
+		`95A3144DAA002AA54F9E000007D00002 "level" [key-2   ]`,
+		`95A3144DAA002AA54F9E000007D00004 "escaped" [   ]`,
 	}
+	slices.Sort(want)
 	if slices.Sort(got); !slices.Equal(got, want) {
 		t.Errorf("it delivered %q, want %q", got, want)
 	}

@@ -46,7 +46,7 @@ func (l *commandLine) checkUp(ctx context.Context, stdout io.Writer) error {
 		client, err := app.OpenBackend(settings, nil)
 		topic := settings.Topic(l.topic)
 		return inspect.Setup{
-			Client: client, Warnings: settings.Warnings,
+			Client: client, Warnings: settings.Warnings, SpoolDir: settings.SpoolDir, Namespace: settings.Namespace,
 			Topic: l.topic, KeyProperty: topic.Producer.KeyProperty, AutoCreate: topic.Route.AutoCreate,
 			Redis: redisconn.Config{Target: settings.Redis, Fleet: settings.Fleet(), PasswordFile: settings.RedisPasswordFile},
 		}, err

@@ -66,7 +66,7 @@ func TestAnOutageShowsAndItsBacklogOutlivesTheGateway(t *testing.T) {
 	drain := []string{"spool", "drain", nameServer, "--spool-dir", dir}
 	expectExit(t, exitFailure, append(drain, "--drain-timeout=200ms"), "3 of 3 messages are still in the spool", "cannot reach broker")
 	startAll(t, cluster.Brokers())
-	expectExit(t, exitOK, drain, "It had 3 messages")
+	expectExit(t, exitOK, drain, "Messages: 3.")
 	expectExit(t, exitOK, []string{"spool", "list", "--spool-dir", dir}, "the spool is empty")
 	if stored := cluster.Messages("orders"); len(stored) != 3 {
 		t.Errorf("%d messages were stored", len(stored))
@@ -84,6 +84,7 @@ func TestAColdStartWithNoServerIsReadyAndAMistypedTopicCanBeDropped(t *testing.T
 		expect(t, gateway.publish(topic, "ack=spooled&idempotency_key=a"), "202")
 	}
 	gateway.awaitMetric(`gateway_spool_messages{topic="odrers"} 2`)
+	expect(t, gateway.get(gateway.listen+"/v1/topics/odrers"), "503", "Messages of this topic in the spool: 2")
 	gateway.stop()
 
 	drop := []string{"spool", "drop", "odrers", "--spool-dir", dir}
@@ -103,7 +104,7 @@ func TestDeadLettersGoBackThroughAStream(t *testing.T) {
 		b.Intercept(wire.RequestSend, testcluster.Always(testcluster.Reply(wire.ReplyMessageIllegal, "too large")))
 	}
 	const lines = `{"key":"k","tag":"t","lookup_keys":["a","b"],"properties":{"n":"v"},"idempotency_key":"i","text":"\u001b[31m東京\u009b"}` + "\n" +
-		`{"partition":0,"deliver_at":"2001-01-01T00:00:00Z","base64":"AP8="}` + "\n"
+		`{"partition":0,"delay_level":1,"base64":"AP8="}` + "\n"
 	for line := range strings.Lines(lines) {
 		expect(t, gateway.call(http.MethodPost, gateway.listen+"/v1/topics/orders/stream?ack=spooled", line), `"spooled":1`)
 	}
@@ -129,7 +130,7 @@ func TestDeadLettersGoBackThroughAStream(t *testing.T) {
 	if status := run(t.Context(), append(dead, "--clear"), closed, &stderr); status != exitFailure {
 		t.Errorf("with an output that fails it exits %d", status)
 	}
-	expectExit(t, exitOK, append(dead, "--clear"), `"AP8="`, "removed 2 dead letters")
+	expectExit(t, exitOK, append(dead, "--clear"), `"AP8="`, "dead letters removed: 2")
 	expectExit(t, exitOK, dead, "has no dead letters")
 }
 
@@ -155,6 +156,10 @@ func TestABadSpoolStopsTheStart(t *testing.T) {
 		{[]string{"spool", "list", "--spool-dir", newer}, []string{"format version 2"}},
 		{[]string{"spool", "list", "--spool-dir", newer + "x"}, []string{"there is no spool"}},
 		{[]string{"spool", "drain", "--spool-dir", newer + "x", serving[3], serving[4]}, []string{"there is no spool"}},
+		{[]string{"spool", "drain", "--spool-dir", filepath.Dir(used), serving[3], serving[4]}, []string{"holds other files"}},
+		{[]string{"doctor", "--spool-dir", file + "/below", serving[3], serving[4]}, []string{"FAIL  spool: ", "not a directory"}},
+		{[]string{"doctor", "--spool-dir", newer, serving[3], serving[4]}, []string{"FAIL  spool: ", "format version 2"}},
+		{[]string{"doctor", "--spool-dir", used, "--namespace=shop", serving[3], serving[4]}, []string{"FAIL  spool: ", `the namespace "shop"`}},
 		{onFreePorts("dev", "--spool-dir", blocked), []string{"cannot be used", "may read and write"}},
 		{onFreePorts("dev", "--spool-dir", file+"/below"), []string{"cannot be created", "not a directory"}},
 		{onFreePorts("dev", "--spool-dir", used), []string{"written for RocketMQ without a namespace", "gateway dev"}},
@@ -164,10 +169,11 @@ func TestABadSpoolStopsTheStart(t *testing.T) {
 	}
 	for args, want := range map[string]string{
 		"serve --nameserver=a:1 --ack=spooled": "add --spool-dir", "spool list": "no spool is set", "spool drain --nameserver=a:1": "no spool is set",
-		"spool": "did you mean spool list or", "spool lsit": "did you mean spool list?", "spool dead --spool-dir=x": "give the name of a topic",
+		"spool": "must be list, dead", "spool lsit": "did you mean spool list?", "spool dead --spool-dir=x": "give the name of a topic",
 	} {
 		expectExit(t, exitUsage, strings.Fields(args), want)
 	}
+	expectExit(t, exitOK, []string{"doctor", "--spool-dir", used + "/new/deep", serving[3], serving[4]}, "ok    spool: ")
 	expectExit(t, exitOK, []string{"spool", "--help"}, "spool drop TOPIC")
 }
 

@@ -75,7 +75,7 @@ func DrainSpool(ctx context.Context, options Options, stdout io.Writer) error {
 	for _, topic := range stats.Topics {
 		dead += topic.DeadLetters
 	}
-	_, err = fmt.Fprintf(stdout, "The spool is drained. It had %d messages; it has %d dead letters, and %d records or files were damaged.\n", total, dead, stats.Damaged)
+	_, err = fmt.Fprintf(stdout, "The spool is drained. Messages: %d. Dead letters: %d. Damaged records and files: %d.\n", total, dead, stats.Damaged)
 	return err
 }
 

@@ -28,6 +28,8 @@ type Setup struct {
 	AutoCreate         bool
 	// Redis is not checked if it has no Target.
 	Redis redisconn.Config
+	// SpoolDir is not checked if it is empty.
+	SpoolDir, Namespace string
 }
 
 // Doctor prints a line for each check, and returns an error if any failed. Each line of an error
@@ -45,6 +47,9 @@ func Doctor(ctx context.Context, open func() (Setup, error), output io.Writer) e
 	r.add(backend.Passed.For("settings", "valid"))
 	for _, warning := range setup.Warnings {
 		r.add(backend.Warning.For("settings", "%s", warning))
+	}
+	if setup.SpoolDir != "" {
+		r.add(checkSpool(setup))
 	}
 
 	ctx, cancel := context.WithTimeoutCause(ctx, doctorTimeout, fmt.Errorf("the checks ran out of time after %v", doctorTimeout))

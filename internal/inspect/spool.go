@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/spool"
 	"mqgateway/internal/text"
 	"mqgateway/producerpool"
@@ -21,6 +22,13 @@ type Spool struct {
 	Output io.Writer
 	// Notify gets lines for people, apart from the output.
 	Notify func(string)
+}
+
+func checkSpool(setup Setup) backend.Finding {
+	if err := spool.Path(setup.SpoolDir).Diagnose(spool.Owner{Broker: setup.Client.Name(), Namespace: setup.Namespace}); err != nil {
+		return backend.Failed.For("spool", "%v", err)
+	}
+	return backend.Passed.For("spool", "this user can keep a spool in %s", setup.SpoolDir)
 }
 
 // open calls use with the spool's files. With lock, it fails while a gateway runs on them.
@@ -161,7 +169,7 @@ func (s Spool) Dead(topic string, remove bool) error {
 		if count == 0 {
 			s.Notify(fmt.Sprintf("the topic %s has no dead letters; `gateway spool list` shows the topics", topic))
 		} else if remove {
-			s.Notify(fmt.Sprintf("removed %d dead letters", count))
+			s.Notify(fmt.Sprintf("dead letters removed: %d", count))
 		}
 		return nil
 	})

@@ -1,7 +1,6 @@
 package spool
 
 import (
-	"cmp"
 	"context"
 	"net/url"
 	"runtime"
@@ -24,9 +23,7 @@ const (
 type write struct {
 	messages []producerpool.Message
 	accepted time.Time
-	// partitions is how many the topic is known to have.
-	partitions int
-	bytes      int64
+	bytes    int64
 	// memory is the request's. The append frees it, because that may outlast the request.
 	memory producerpool.Reservation
 	// err is set before done is closed.
@@ -35,7 +32,7 @@ type write struct {
 }
 
 func (w *write) record(m *producerpool.Message) Record {
-	return Record{ID: m.ID(), Accepted: w.accepted, partitionChecked: m.HasPartition && m.Partition < w.partitions}
+	return Record{ID: m.ID(), Accepted: w.accepted}
 }
 
 func (s *Spool) deadline(request *producerpool.Request) time.Time {
@@ -81,9 +78,7 @@ func (s *Spool) waitsForRoom(request *producerpool.Request) bool {
 
 func (s *Spool) newWrite(ctx context.Context, request *producerpool.Request, deadline time.Time) (*write, *producerpool.Error) {
 	w := &write{messages: request.Messages, accepted: time.Now(), done: make(chan struct{})}
-	if snapshot := s.config.Routes.Current(request.Topic); snapshot != nil {
-		w.partitions = len(snapshot.LayoutAt(w.accepted).Queues)
-	} else if err := s.checkExists(ctx, request.Topic, deadline); err != nil {
+	if err := s.checkExists(ctx, request.Topic, deadline); err != nil {
 		return nil, err
 	}
 	for i := range w.messages {
@@ -103,9 +98,12 @@ func (s *Spool) newWrite(ctx context.Context, request *producerpool.Request, dea
 	return w, nil
 }
 
-// checkExists refuses a topic without a route only if it is known not to exist. While the topic
+// checkExists refuses a topic only if it is known not to exist. While the topic
 // has a backlog, its delivery keeps asking, and no request waits.
 func (s *Spool) checkExists(ctx context.Context, topic string, deadline time.Time) *producerpool.Error {
+	if s.config.Routes.Current(topic) != nil {
+		return nil
+	}
 	s.mu.Lock()
 	q := s.queues[topic]
 	var cause *producerpool.Error
@@ -234,41 +232,6 @@ func (q *queue) appendGroup(group []*write) *producerpool.Error {
 	})
 	if err != nil {
 		return writeFailed(err)
-	}
-	return nil
-}
-
-// awaitBacklog keeps a keyed message from overtaking spooled ones.
-func (s *Spool) awaitBacklog(request *producerpool.Request) *producerpool.Error {
-	if s.delivering.Load() == 0 || !slices.ContainsFunc(request.Messages, func(m producerpool.Message) bool { return m.Keyed() }) {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	q := s.queues[request.Topic]
-	if q == nil {
-		return nil
-	}
-	deadline := s.deadline(request)
-	waits := cmp.Or(request.WhenDown, s.config.Pool.Settings(request.Topic).WhenDown) != producerpool.WhenDownReject
-	for end := q.end(); q.shown.next < end; {
-		switch {
-		case s.accepting.Err() != nil:
-			return shuttingDown()
-		case !waits || !time.Now().Before(deadline):
-			return refusal(codeBehind, "the topic has %d spooled messages that must be stored first, to keep each key's order; "+
-				"retry once they are, or send this one with ack=spooled too", q.shown.left(end))
-		case q.advanced == nil:
-			q.advanced = make(chan struct{})
-		}
-		advanced := q.advanced
-		s.mu.Unlock()
-		select {
-		case <-advanced:
-		case <-time.After(time.Until(deadline)):
-		case <-s.accepting.Done():
-		}
-		s.mu.Lock()
 	}
 	return nil
 }

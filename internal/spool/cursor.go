@@ -76,7 +76,7 @@ type cursor struct {
 // load reads a file, and returns how many of its two slots are intact.
 func (c *cursor) load(name string) (intact int, err error) {
 	data, err := readStart(c.dir, name, cursorBytes)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !isLost(err) {
 		return 0, err
 	}
 	for slot := range slices.Chunk(data, slotBytes) {
@@ -108,6 +108,14 @@ func (c *cursor) save(latest checkpoint) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.saved, c.latest = c.saved && latest == c.latest, latest
+	return c.write()
+}
+
+// rewrite writes even if nothing has changed, and so shows whether the disk works.
+func (c *cursor) rewrite() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.saved = false
 	return c.write()
 }
 

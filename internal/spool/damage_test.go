@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"mqgateway/internal/spool"
+	"mqgateway/internal/testkit/faultydisk"
 	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
@@ -103,6 +105,51 @@ func TestDamageLosesOnlyWhatIsDamaged(t *testing.T) {
 				r.settle()
 				if left, _ := os.ReadDir(dir); len(left) != 1 || r.Spool.Stats().Damaged != 0 {
 					t.Errorf("afterwards it has the files %v, and %+v", left, r.Spool.Stats())
+				}
+			})
+		})
+	}
+}
+
+func TestABadBlockLosesItsRecordsOnlyIfItStaysBad(t *testing.T) {
+	payloads := numbered("m", 40, 950) // Each record takes 1 KiB.
+	for name, c := range map[string]struct {
+		file             string
+		from             int64
+		lasts            time.Duration
+		diskDead         bool
+		lostFrom, lostTo int
+	}{
+		"in the middle":         {file: ".log", from: 8 << 10, lasts: time.Hour, lostFrom: 8, lostTo: 12},
+		"at the end":            {file: ".log", from: 36 << 10, lasts: time.Hour, lostFrom: 36, lostTo: 40},
+		"at the end, a while":   {file: ".log", from: 36 << 10, lasts: 30 * time.Second},
+		"on a disk that is off": {file: ".log", from: 8 << 10, lasts: time.Hour, diskDead: true},
+		"in the cursor":         {file: ".cursor", lasts: time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, testcluster.Config{}, func(_ *testing.T, r *rig) {
+				r.crashBrokers()
+				r.start()
+				r.spool("orders", texts("k", payloads...)...)
+				r.disk = r.disk.CutPower()
+				began := time.Now()
+				r.disk.Intercept(func(s faultydisk.Step) faultydisk.Fault {
+					bad := s.Op == "read" && strings.Contains(s.Name, c.file) && s.From < c.from+4<<10 && s.To > c.from
+					if time.Since(began) < c.lasts && (bad || c.diskDead && time.Since(began) > 0) {
+						return faultydisk.Fail
+					}
+					return faultydisk.None
+				})
+				r.start()
+				r.spool("orders", texts("k", "new")...)
+				r.world.Pass(time.Millisecond)
+				r.startBrokers()
+				if r.world.Pass(2 * time.Minute); c.diskDead {
+					r.world.Pass(time.Hour)
+				}
+				r.expectPayloads("orders", slices.Concat(payloads[:c.lostFrom], payloads[c.lostTo:], []string{"new"})...)
+				if counted := r.Spool.Stats().Damaged; counted < int64(c.lostTo-c.lostFrom) {
+					t.Errorf("it counts %d as damaged", counted)
 				}
 			})
 		})

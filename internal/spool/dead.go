@@ -2,6 +2,7 @@ package spool
 
 import (
 	"errors"
+	"os"
 	"time"
 
 	"mqgateway/producerpool"
@@ -37,9 +38,12 @@ func (l *topicLog) bury(letters []letter) error {
 	if l.appendDead(letters...) == nil {
 		return nil
 	}
+	bySegment := map[string][]letter{}
 	for _, one := range letters {
-		l.state.markedUpTo = max(l.state.markedUpTo, one.serial)
-		if err := overwrite(l.dir, one.segment, 0, []byte{deadMark}, one.offset+markOffset); err != nil {
+		l.state.markedUpTo, bySegment[one.segment] = max(l.state.markedUpTo, one.serial), append(bySegment[one.segment], one)
+	}
+	for _, some := range bySegment {
+		if err := l.setMarks(some, deadMark); err != nil {
 			return err
 		}
 	}
@@ -47,12 +51,27 @@ func (l *topicLog) bury(letters []letter) error {
 	return nil
 }
 
+// setMarks overwrites the marks of letters in one segment, which needs no free space.
+func (l *topicLog) setMarks(letters []letter, mark byte) error {
+	file, err := l.dir.Open(letters[0].segment, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	for _, one := range letters {
+		if _, err := file.WriteAt([]byte{mark}, one.offset+markOffset); err != nil {
+			return err
+		}
+	}
+	return file.Sync()
+}
+
 func (l *topicLog) appendDead(letters ...letter) error {
 	var size int64
 	for _, one := range letters {
 		size += recordBytes(one.record, one.message)
 	}
-	if !l.usage.take(size) {
+	if !l.usage.takeForDead(size) {
 		return errNoRoom
 	}
 	return l.dead.append(size, func(w *recordWriter) {
@@ -62,21 +81,24 @@ func (l *topicLog) appendDead(letters ...letter) error {
 	})
 }
 
-// eachMarked visits the intact dead letters that are marked in a segment, until an error.
-func (l *topicLog) eachMarked(s segment, visitor func(letter) error) (visitErr error) {
+// eachMarked visits the intact dead letters that are marked in a segment, a group at a time, until an error.
+func (l *topicLog) eachMarked(s segment, visitor func([]letter) error) (visitErr error) {
+	var group []letter
 	err := scan(l.dir, s, 0, scanChunk, func(sc *scanner) {
 		for visitErr == nil && sc.next() {
 			one := letter{new(Record), new(producerpool.Message), s.name, place{s.serial, sc.offset}}
-			if sc.header.marked && l.state.isDone(sc.header.sequence) && sc.body(one.record, one.message) {
-				visitErr = visitor(one)
+			if !sc.header.marked || !l.state.isDone(sc.header.sequence) || !sc.body(one.record, one.message) {
+				continue
+			}
+			if group = append(group, one); sc.end-group[0].offset >= scanChunk {
+				group, visitErr = nil, visitor(group)
 			}
 		}
 	})
+	if len(group) > 0 {
+		visitErr = visitor(group)
+	}
 	return errors.Join(err, visitErr)
-}
-
-func (l *topicLog) unmark(one letter) error {
-	return overwrite(l.dir, one.segment, 0, []byte{0}, one.offset+markOffset)
 }
 
 // moveMarked moves a segment's dead letters to their own files, and reports whether none is left in it.
@@ -84,12 +106,12 @@ func (l *topicLog) moveMarked(s segment, now time.Time) bool {
 	if l.kept.serials[s.serial] && now.Before(l.kept.retryAt) {
 		return false
 	}
-	err := l.eachMarked(s, func(one letter) error {
-		if err := l.appendDead(one); err != nil {
+	err := l.eachMarked(s, func(group []letter) error {
+		if err := l.appendDead(group...); err != nil {
 			return err
 		}
-		l.kept.letters -= min(l.kept.letters, 1)
-		_ = l.unmark(one) // Then the letter may be moved twice, which is better than keeping the segment.
+		l.kept.letters -= min(l.kept.letters, uint64(len(group)))
+		_ = l.setMarks(group, 0) // Then the letters may be moved twice, which is better than keeping the segment.
 		return nil
 	})
 	if err == nil {
@@ -104,7 +126,7 @@ func (l *topicLog) moveMarked(s segment, now time.Time) bool {
 }
 
 // eachMarkedAnywhere is eachMarked for all segments that can have marks.
-func (l *topicLog) eachMarkedAnywhere(visitor func(letter) error) error {
+func (l *topicLog) eachMarkedAnywhere(visitor func([]letter) error) error {
 	for _, s := range l.messages.all() {
 		if s.serial > l.state.markedUpTo {
 			break
@@ -135,7 +157,14 @@ func (l *topicLog) eachDead(visitor func(letter) error) (visitErr error) {
 	if missing > 0 {
 		l.onDamage(l.topic, missing, "dead letters are damaged or missing")
 	}
-	return l.eachMarkedAnywhere(visitor)
+	return l.eachMarkedAnywhere(func(group []letter) error {
+		for _, one := range group {
+			if err := visitor(one); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // deadLetters counts those in their own files, and those that this process has marked.

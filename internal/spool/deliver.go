@@ -20,6 +20,8 @@ const (
 	gatherTime = 20 * time.Millisecond
 	// The pause after a failed round doubles from firstPause to lastPause.
 	firstPause, lastPause = 25 * time.Millisecond, time.Second
+	// It goes on to lastUnknownPause while each round may store second copies.
+	lastUnknownPause = 30 * time.Second
 	// stuckAfter is how long failures must last before they are logged, and before a drain gives up.
 	stuckAfter = time.Second
 )
@@ -33,6 +35,11 @@ type delivery struct {
 	// oldest is when the first record that is not done was accepted, and failure is why the last round left it.
 	oldest  time.Time
 	failure *producerpool.Error
+
+	// unknownRounds counts those in a row that had an unknown outcome, and did not finish the first record.
+	unknownRounds int
+	// These are zero unless reads fail, or the topic lacks a message's partition.
+	unreadableSince, noPartitionSince time.Time
 
 	// caughtUp is set if the round that began at roundAt finished all that was there.
 	caughtUp         bool
@@ -89,6 +96,9 @@ func (d *delivery) deliverAll() bool {
 		if d.failure == nil {
 			continue
 		}
+		if d.unknownRounds == 0 {
+			pause = min(pause, lastPause)
+		}
 		interrupt := s.accepting
 		if stuck := time.Since(movedAt) >= stuckAfter; stuck && draining {
 			return false
@@ -100,8 +110,9 @@ func (d *delivery) deliverAll() bool {
 				"topic", d.topic, "messages", d.left(), "code", string(d.failure.Code), "cause", d.failure.Error())
 		}
 		d.pause(interrupt, pause-rand.N(pause/4))
-		pause = min(2*pause, lastPause)
+		pause = min(2*pause, lastUnknownPause)
 	}
+	d.noPartitionSince = time.Time{}
 	if d.stuck {
 		d.stuck = false
 		s.log(slog.LevelInfo, "the spool has delivered its backlog", "topic", d.topic)

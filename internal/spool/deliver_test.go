@@ -164,6 +164,40 @@ func TestAnUnknownAttemptIsRepeatedUnderItsID(t *testing.T) {
 	}
 }
 
+func TestEndlessUnknownOutcomesStoreFewCopies(t *testing.T) {
+	run(t, testcluster.Config{}, func(t *testing.T, r *rig) {
+		r.start()
+		key := r.keyOn("broker-a")
+		r.Store("orders", key) // From now on its messages share a batch.
+		r.world.Broker("broker-a").Intercept(wire.RequestSend, testcluster.Always(testcluster.StoreThenReply(999, "")))
+		r.spool("orders", texts(key, numbered("m", 10, 0)...)...)
+		r.world.Pass(10 * time.Minute)
+		r.world.Broker("broker-a").Intercept(wire.RequestSend, nil)
+		r.world.Pass(30 * time.Second)
+		if got := r.payloads("orders"); len(got) > 70 || got[len(got)-1] != "m9" || r.Spool.Describe("orders").Messages > 0 {
+			t.Errorf("10 messages were stored as %q", got)
+		}
+	})
+}
+
+func TestRequestsThatWaitForTheBacklogDoNotStarveIt(t *testing.T) {
+	run(t, testcluster.Config{}, func(t *testing.T, r *rig) {
+		r.crashBrokers()
+		r.start()
+		r.spool("orders", texts("k", "A")...)
+		for { // Such requests hold their topic's whole share.
+			held, err := r.Pool.Reserve(t.Context(), "orders", 1<<20, time.Now(), false)
+			if err != nil {
+				break
+			}
+			defer held.Release()
+		}
+		r.startBrokers()
+		r.world.Pass(2 * time.Second)
+		r.expectPayloads("orders", "A")
+	})
+}
+
 func TestIdempotencyKeysAreJudgedAtDelivery(t *testing.T) {
 	run(t, testcluster.Config{}, func(t *testing.T, r *rig) {
 		r.options.NoRedis = false
@@ -195,12 +229,13 @@ func TestDeadLettersHoldUpNothing(t *testing.T) {
 		r.world.NameServers()[0].Crash()
 		r.start()
 		r.spool("orders", texts("k", slices.Concat([]string{"A"}, numbered("poison", 300, 0), []string{"B"})...)...)
-		r.spool("orders", message{Payload: []byte("no such partition"), Partition: 99, HasPartition: true})
+		r.spool("orders", message{Payload: []byte("no such partition"), Partition: 99, HasPartition: true}, texts("k", "C")[0])
 		if err := r.world.NameServers()[0].Start(); err != nil {
 			t.Fatal(err)
 		}
 		r.world.Pass(2 * time.Second)
-		r.expectPayloads("orders", "A", "B")
+		r.expectPayloads("orders", "A", "B", "C")
+		r.world.Pass(6 * time.Minute) // The partition's broker could have been about to come back.
 		if got := r.Spool.Describe("orders"); got.DeadLetters != 301 || got.Messages != 0 || !r.Logged("refused for good", "first_id") {
 			t.Errorf("it has %+v", got)
 		}
@@ -240,6 +275,10 @@ func TestWhatAnOperatorCanFixIsRetried(t *testing.T) {
 		r.settle()
 		if got := r.Spool.Describe("orders"); got.Messages != 1 || got.LastError.Code != "broker_denied" {
 			t.Errorf("it has %+v", got)
+		}
+		for _, code := range []int{wire.ReplyNotSupported, wire.ReplyGroupNotExist} {
+			r.world.Broker("broker-b").Intercept(wire.RequestSend, testcluster.Always(testcluster.Reply(code, "")))
+			r.settle()
 		}
 		r.world.Broker("broker-b").Stop() // Its partitions leave the layout.
 		r.world.Broker("broker-b").Intercept(wire.RequestSend, nil)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // A Dir is the spool's directory. A crash may undo any change that has not been synced: File.Sync
@@ -71,20 +72,32 @@ func (p Path) Sync() error {
 
 func (p Path) String() string { return string(p) }
 
-// Check is for a command that must not create the directory, and so hide a mistyped name.
+// Check is for a command that must not create a spool, and so hide a mistyped name. An empty volume passes.
 func (p Path) Check() error {
-	if _, err := os.Stat(string(p)); err != nil {
+	files, err := p.List()
+	if err != nil {
 		return fmt.Errorf("there is no spool: %w; give the gateway's --spool-dir", err)
+	}
+	delete(files, "lost+found")
+	for name := range files {
+		if name == lockName || versionOf(name) > 0 {
+			return nil
+		}
+	}
+	if len(files) > 0 {
+		return fmt.Errorf("there is no spool in %s, which holds other files; give the gateway's --spool-dir", p)
 	}
 	return nil
 }
+
+func (p Path) parent() Path { return Path(filepath.Dir(filepath.Clean(string(p)))) }
 
 // Create makes the directory and its parents, unless it exists.
 func (p Path) Create() error {
 	if _, err := os.Stat(string(p)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	parent := Path(filepath.Dir(filepath.Clean(string(p))))
+	parent := p.parent()
 	if err := parent.Create(); err != nil {
 		return err
 	}
@@ -116,6 +129,9 @@ func readStart(dir Dir, name string, n int64) ([]byte, error) {
 	defer file.Close()
 	return io.ReadAll(io.NewSectionReader(file, 0, n))
 }
+
+// isLost reports whether a read failed because of damage, and not because of a fault such as a wrong owner.
+func isLost(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) }
 
 // removeFile succeeds if the file is gone already.
 func removeFile(dir Dir, name string) error {

@@ -44,14 +44,17 @@ func (f *Files) Stats(topic string) (TopicStats, error) {
 	var err error
 	for s, ok := l.messages.after(l.state.next); ok && stats.Oldest == 0 && err == nil; s, ok = l.messages.after(s.limit) {
 		err = scan(l.dir, s, 0, scanChunk, func(sc *scanner) {
-			for stats.Oldest == 0 && sc.next() {
+			for sc.skipsBadBlocks = true; stats.Oldest == 0 && sc.next(); {
 				if !l.state.isDone(sc.header.sequence) {
 					stats.Oldest = max(time.Since(time.UnixMilli(sc.header.accepted)), time.Millisecond)
 				}
 			}
 		})
 	}
-	return stats, errors.Join(err, l.eachMarkedAnywhere(func(letter) error { stats.DeadLetters++; return nil }))
+	return stats, errors.Join(err, l.eachMarkedAnywhere(func(group []letter) error {
+		stats.DeadLetters += int64(len(group))
+		return nil
+	}))
 }
 
 // EachDead visits the dead letters of one of the Topics, until an error.
@@ -62,7 +65,7 @@ func (f *Files) EachDead(topic string, visit func(*Record, *producerpool.Message
 // ClearDead removes the dead letters of one of the Topics.
 func (f *Files) ClearDead(topic string) error {
 	l := f.log(topic)
-	errs := []error{l.eachMarkedAnywhere(l.unmark)}
+	errs := []error{l.eachMarkedAnywhere(func(group []letter) error { return l.setMarks(group, 0) })}
 	for _, s := range l.dead.all() {
 		errs = append(errs, l.dead.remove(s))
 	}

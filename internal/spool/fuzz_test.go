@@ -82,7 +82,7 @@ func FuzzBody(f *testing.F) {
 		parse := func(body []byte, r *Record, m *producerpool.Message) bool {
 			return parseBody(header{length: uint32(len(body)), bodySum: checksum(0, body)}, body, r, m)
 		}
-		if !parse(body, &r, &m) || !m.DeliverAt.IsZero() && (m.DeliverAt.Year() < 1970 || m.DeliverAt.Year() > 9999) {
+		if !parse(body, &r, &m) || !m.DeliverAt.IsZero() && (!m.DeliverAt.After(r.Accepted) || m.DeliverAt.Year() > 9999) {
 			return
 		}
 		if !parse(append(appendFields(nil, &r, &m), m.Payload...), &again, &same) || r != again || !reflect.DeepEqual(m, same) {

@@ -21,7 +21,7 @@ func (p Path) Lock() (io.Closer, error) {
 	}
 	file.Close()
 	if errors.Is(err, errLocked) {
-		return nil, fmt.Errorf("the spool %s is locked by another process; stop that gateway first, or give each gateway its own --spool-dir", p)
+		return nil, fmt.Errorf("the spool %s is locked by another process; stop that gateway first. Two gateways cannot share one --spool-dir", p)
 	}
 	return nil, fmt.Errorf("the spool %s cannot be locked: %w; put --spool-dir on a file system that has file locks", p, err)
 }

@@ -3,7 +3,6 @@ package spool
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"syscall"
 )
@@ -35,7 +34,7 @@ func (o Owner) encode() []byte {
 // readOwner returns false if the file is missing or damaged.
 func readOwner(dir Dir) (o Owner, intact bool, err error) {
 	text, err := readStart(dir, ownerName, maxOwnerBytes)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !isLost(err) {
 		return o, false, err
 	}
 	_, _ = fmt.Sscanf(string(text), ownerFormat, &o.Broker, &o.Namespace) // The comparison finds any fault.
@@ -50,8 +49,7 @@ func claim(dir Dir, owner Owner) (named bool, err error) {
 	case err != nil:
 		return false, unusable(dir, err)
 	case named && found != owner:
-		return true, fmt.Errorf("the spool %s was written for %v, and this gateway sends to %v; give it another --spool-dir, "+
-			"or deliver what is there with `gateway spool drain` and the old settings, and then delete the directory", dir, found, owner)
+		return true, wrongOwner(dir, found, owner)
 	case named:
 		const probe = "probe"
 		if err = overwrite(dir, probe, os.O_CREATE, nil, 0); err == nil {
@@ -67,4 +65,34 @@ func claim(dir Dir, owner Owner) (named bool, err error) {
 		return named, unusable(dir, err)
 	}
 	return named, nil
+}
+
+func wrongOwner(dir Dir, found, wanted Owner) error {
+	return fmt.Errorf("the spool %s was written for %v, and this gateway sends to %v; give it another --spool-dir, "+
+		"or deliver what is there with `gateway spool drain` and the old settings, and then delete the directory", dir, found, wanted)
+}
+
+// Diagnose returns what would stop the owner's gateway from starting here, apart from the lock. It leaves nothing behind.
+func (p Path) Diagnose(owner Owner) error {
+	existing := p
+	for _, err := os.Stat(string(existing)); os.IsNotExist(err) && existing != existing.parent(); _, err = os.Stat(string(existing)) {
+		existing = existing.parent()
+	}
+	probe, err := os.CreateTemp(string(existing), "doctor")
+	if err != nil {
+		return unusable(p, err)
+	}
+	if err := errors.Join(probe.Close(), os.Remove(probe.Name())); err != nil || existing != p {
+		return err
+	}
+	if _, err := (&store{dir: p}).list(); err != nil {
+		return err
+	}
+	found, named, err := readOwner(p)
+	if named && found != owner {
+		return wrongOwner(p, found, owner)
+	} else if err != nil {
+		return unusable(p, err)
+	}
+	return nil
 }

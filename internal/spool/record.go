@@ -33,7 +33,6 @@ const (
 const (
 	hasPartition = 1 << iota
 	hasDueTime
-	partitionChecked
 )
 
 var (
@@ -78,28 +77,27 @@ type Record struct {
 	Accepted time.Time
 	// Cause says why a dead letter was refused, if that is known.
 	Cause string
-	// partitionChecked is set if the topic was known to have the message's partition.
-	partitionChecked bool
 }
 
-// appendFields appends a body without its payload. A delay becomes its due time.
+// appendFields appends a body without its payload. A delay becomes its due time, and a due time that has passed is left out.
 func appendFields(b []byte, r *Record, m *producerpool.Message) []byte {
 	due := m.DeliverAt
 	if m.Delay > 0 {
 		due = r.Accepted.Add(m.Delay)
 	}
 	var flags uint64
-	for bit, set := range [...]bool{m.HasPartition, !due.IsZero(), r.partitionChecked} {
-		if set {
-			flags |= 1 << bit
-		}
+	if m.HasPartition {
+		flags |= hasPartition
+	}
+	if due.After(r.Accepted) {
+		flags |= hasDueTime
 	}
 	b = binary.AppendUvarint(b, flags)
 	if m.HasPartition {
 		b = binary.AppendUvarint(b, uint64(m.Partition))
 	}
-	if !due.IsZero() {
-		b = binary.AppendUvarint(b, uint64(max(0, due.Add(time.Millisecond-1).UnixMilli()))) // Rounded up, so it is never early.
+	if flags&hasDueTime != 0 {
+		b = binary.AppendUvarint(b, uint64(due.Add(time.Millisecond-1).UnixMilli())) // Rounded up, so it is never early.
 	}
 	b = binary.AppendUvarint(b, uint64(m.DelayLevel))
 	b = appendTexts(b, r.ID, r.Cause, m.Key, m.Tag, m.IdempotencyKey)
@@ -125,7 +123,7 @@ func parseBody(h header, body []byte, r *Record, m *producerpool.Message) bool {
 	}
 	f := fieldReader{rest: body}
 	flags := f.number()
-	*r, *m = Record{Accepted: time.UnixMilli(h.accepted), partitionChecked: flags&partitionChecked != 0}, producerpool.Message{}
+	*r, *m = Record{Accepted: time.UnixMilli(h.accepted)}, producerpool.Message{}
 	if flags&hasPartition != 0 {
 		m.Partition, m.HasPartition = int(f.number()), true
 	}

@@ -35,10 +35,6 @@ func writeFailed(cause error) *producerpool.Error {
 	return refusal(codeUnavailable, "the spool cannot be written (%s); retry, and check that its disk has space and works", text.Line(cause.Error()))
 }
 
-func readFailed(cause error) *producerpool.Error {
-	return refusal(codeUnavailable, "the spool cannot be read (%s); check its disk", text.Line(cause.Error()))
-}
-
 // isFinal reports whether no retry and no operator can get the message stored as it is.
 func isFinal(err *producerpool.Error) bool {
 	switch err.Code {

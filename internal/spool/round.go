@@ -2,16 +2,14 @@ package spool
 
 import (
 	"cmp"
-	"context"
-	"log/slog"
 	"time"
 
 	"mqgateway/producerpool"
 )
 
 const (
-	// roundTime bounds the wait for brokers. What is unanswered by then is sent again.
-	roundTime = 10 * time.Second
+	// badBlockTime is how long reads must fail before their records count as damaged.
+	badBlockTime = time.Minute
 	// messageOverhead is about what a message takes here and in the later stages, apart from its record.
 	messageOverhead = 1024
 	maxReadChunk    = 256 << 10
@@ -43,8 +41,9 @@ func (d *delivery) round() *producerpool.Error {
 	var err error
 	s.useDisk(func() { first, found, err = d.peek() })
 	if err != nil {
-		return readFailed(err)
+		return d.readFailed(err)
 	} else if !found {
+		d.readWorked()
 		return nil
 	}
 	d.oldest = time.UnixMilli(first.accepted)
@@ -53,6 +52,7 @@ func (d *delivery) round() *producerpool.Error {
 	// The route comes first, so that a topic that cannot be sent to holds no memory.
 	limit, failure := d.roomInPool()
 	if failure != nil {
+		d.readWorked()
 		return failure
 	}
 	memory, err := s.memory.take(s.running, s.delivering.Load(), first.size()+messageOverhead)
@@ -63,8 +63,9 @@ func (d *delivery) round() *producerpool.Error {
 	var b batch
 	s.useDisk(func() { b, err = d.readBatch(min(limit, d.limit), memory.bytes) })
 	if memory.shrink(b.bytes); err != nil && len(b.entries) == 0 { // Otherwise the next round meets the error.
-		return readFailed(err)
+		return d.readFailed(err)
 	}
+	d.readWorked()
 	defer d.noteFirstLeft(b.entries)
 
 	var dead deadLetters
@@ -72,6 +73,18 @@ func (d *delivery) round() *producerpool.Error {
 	failure = cmp.Or(d.send(b, &dead), held)
 	return cmp.Or(d.buryAll(&dead), failure)
 }
+
+// readFailed lets the next round pass over bad blocks, once they have failed for long on a disk that otherwise works.
+func (d *delivery) readFailed(cause error) *producerpool.Error {
+	if d.unreadableSince.IsZero() {
+		d.unreadableSince = time.Now()
+	} else if time.Since(d.unreadableSince) >= badBlockTime {
+		d.spool.useDisk(func() { d.skipsBadBlocks = d.cursor.rewrite() == nil })
+	}
+	return refusal(codeUnavailable, "the spool cannot be read (%v); check its disk", cause)
+}
+
+func (d *delivery) readWorked() { d.skipsBadBlocks, d.unreadableSince = false, time.Time{} }
 
 // roomInPool returns how many messages a round may have, so that other requests still find room.
 func (d *delivery) roomInPool() (int, *producerpool.Error) {
@@ -124,134 +137,4 @@ func (d *delivery) noteFirstLeft(read []*entry) {
 			return
 		}
 	}
-}
-
-// prepare returns the messages that can be sent. They end before the first that must wait, so that none overtakes it.
-func (d *delivery) prepare(b batch, dead *deadLetters) (ready batch, held *producerpool.Error) {
-	config, deadline := &d.spool.config, time.Now().Add(roundTime/2)
-	ready = batch{entries: make([]*entry, 0, len(b.entries)), messages: b.messages[:0]}
-	for i, e := range b.entries {
-		m := &b.messages[i]
-		err := config.Pool.Prepare(d.topic, m)
-		if err == nil {
-			err = config.Check(d.spool.running, d.topic, m, deadline)
-		}
-		switch cause := producerpool.RouteError(err); {
-		case cause == nil:
-			ready.entries, ready.messages = append(ready.entries, e), append(ready.messages, *m)
-		case !isFinal(cause), cause.Field == "partition" && e.partitionChecked: // That partition's broker may come back.
-			return ready, cause
-		default:
-			dead.add(e, *m, cause)
-		}
-	}
-	return ready, nil
-}
-
-// send publishes the batch, and finishes what was stored.
-func (d *delivery) send(b batch, dead *deadLetters) (failure *producerpool.Error) {
-	if len(b.messages) == 0 {
-		return nil
-	}
-	results, err := d.publish(d.spool.running, b)
-	if err != nil {
-		return producerpool.RouteError(err)
-	}
-	d.logUnknown(results)
-	var heldBack *producerpool.Error
-	settled := 0
-	for i, e := range b.entries {
-		switch cause := results[i].Err; {
-		case cause == nil:
-			d.state.finish(e.sequence)
-			settled++
-		case isFinal(cause) && cause.Field != "partition": // The layout has just changed, and prepare will judge the number.
-			dead.add(e, b.messages[i], cause)
-			settled++
-		case cause.Code == producerpool.CodePredecessorFailed:
-			heldBack = cause
-		default:
-			failure = cmp.Or(failure, cause)
-		}
-	}
-	// Each dead letter holds back the later messages with its key. If there are many, long rounds are wasted.
-	if d.limit = min(4*d.limit, window); heldBack != nil && failure == nil {
-		d.limit = min(2*settled+2, window)
-	}
-	if settled == 0 {
-		return cmp.Or(failure, heldBack)
-	}
-	return failure
-}
-
-// logUnknown explains the second copies that consumers may get.
-func (d *delivery) logUnknown(results []producerpool.Result) {
-	var unknown []*producerpool.Result
-	for i := range results {
-		if err := results[i].Err; err != nil && err.Code == producerpool.CodeOutcomeUnknown {
-			unknown = append(unknown, &results[i])
-		}
-	}
-	if len(unknown) > 0 {
-		d.spool.log(slog.LevelWarn, "spooled messages may have been stored, and will be sent again under the same ids",
-			"topic", d.topic, "count", len(unknown), "first_id", unknown[0].ID, "cause", unknown[0].Err.Error())
-	}
-}
-
-// publish goes on saving the cursor while it waits, because one slow broker can hold a round up for long.
-func (d *delivery) publish(ctx context.Context, b batch) (results []producerpool.Result, err error) {
-	returned := make(chan struct{})
-	go func() {
-		defer close(returned)
-		results, err = d.spool.config.Next.Publish(ctx, &producerpool.Request{
-			Topic: d.topic, Messages: b.messages, Deadline: time.Now().Add(roundTime), Wait: true,
-			WhenDown: producerpool.WhenDownReject, OnUnknown: producerpool.OnUnknownResend,
-		})
-	}()
-	for tick := time.Tick(saveEvery); ; {
-		select {
-		case <-returned:
-			return results, err
-		case <-tick:
-			for _, e := range b.entries {
-				if e.spool.Stored() {
-					d.state.finish(e.sequence)
-				}
-			}
-			d.noteFirstLeft(b.entries)
-			d.show()
-			d.upkeep(d.saveCursor)
-		}
-	}
-}
-
-// deadLetters are the messages of a round that were refused for good.
-type deadLetters struct {
-	letters   []letter
-	sequences []uint64
-	results   []producerpool.Result
-}
-
-func (dead *deadLetters) add(e *entry, m producerpool.Message, cause *producerpool.Error) {
-	e.Cause = string(cause.Code) + ": " + cause.Error()
-	dead.letters, dead.sequences = append(dead.letters, letter{&e.Record, &m, e.segment, e.place}), append(dead.sequences, e.sequence)
-	dead.results = append(dead.results, producerpool.Result{Outcome: producerpool.NotStored, ID: e.ID, Err: cause})
-}
-
-func (d *delivery) buryAll(dead *deadLetters) *producerpool.Error {
-	if len(dead.letters) == 0 {
-		return nil
-	}
-	s := d.spool
-	var err error
-	if s.useDisk(func() { err = d.bury(dead.letters) }); err != nil {
-		return refusal(codeUnavailable, "a dead letter can be neither written nor marked (%v); check the spool's disk", err)
-	}
-	for _, sequence := range dead.sequences {
-		d.state.finish(sequence)
-	}
-	s.config.OnDead(producerpool.Report{Topic: d.topic, Results: dead.results})
-	s.log(slog.LevelWarn, "spooled messages were refused for good; `gateway spool dead TOPIC` prints them",
-		"topic", d.topic, "count", len(dead.letters), "first_id", dead.results[0].ID, "cause", dead.letters[0].record.Cause)
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"mqgateway/producerpool"
 )
@@ -17,6 +18,9 @@ type scanner struct {
 	segment segment
 	// chunk is the least that one read asks for.
 	chunk int64
+	// skipsBadBlocks treats blocks that give an I/O error as damage. badUpTo is where the last of them ends.
+	skipsBadBlocks bool
+	badUpTo        int64
 
 	// header is that of the current record, which begins at offset and ends at end.
 	header      header
@@ -81,6 +85,9 @@ func (s *scanner) read(offset, n int64) []byte {
 	if offset < s.bufferAt || offset+n > s.bufferAt+int64(len(s.buffer)) {
 		buffer := make([]byte, min(max(n, s.chunk), s.segment.size-offset))
 		got, err := s.file.ReadAt(buffer, offset)
+		if s.skipsBadBlocks && errors.Is(err, syscall.EIO) {
+			got, err = s.readByBlock(buffer, offset)
+		}
 		if err != nil && !errors.Is(err, io.EOF) {
 			s.err, got = err, 0
 		}
@@ -88,4 +95,19 @@ func (s *scanner) read(offset, n int64) []byte {
 		s.bytesRead += int64(len(buffer))
 	}
 	return s.buffer[offset-s.bufferAt:]
+}
+
+// readByBlock is ReadAt, except that it fills each block that gives an I/O error with zeros.
+func (s *scanner) readByBlock(buffer []byte, offset int64) (got int, err error) {
+	const blockBytes = 4 << 10
+	for got < len(buffer) && err == nil {
+		at, n := offset+int64(got), 0
+		block := buffer[got:min(len(buffer), got+int(blockBytes-at%blockBytes))]
+		if n, err = s.file.ReadAt(block, at); errors.Is(err, syscall.EIO) {
+			clear(block)
+			n, err, s.badUpTo = len(block), nil, at+int64(len(block))
+		}
+		got += n
+	}
+	return got, err
 }

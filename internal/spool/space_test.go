@@ -48,6 +48,24 @@ func TestOneTopicLeavesHalfToTheOthers(t *testing.T) {
 	})
 }
 
+func TestDeadLettersLeaveRoomForOtherTopics(t *testing.T) {
+	run(t, testcluster.Config{}, func(t *testing.T, r *rig) {
+		r.maxBytes = 200_000
+		r.crashBrokers()
+		r.start()
+		accepted := 0
+		for r.try("orders", texts("", numbered("poison", 20, 0)...)...)[0].Err == nil {
+			accepted += 20
+		}
+		r.startBrokers()
+		r.settle()
+		if dead, stats := len(r.deadLetters("orders")), r.Spool.Stats(); dead != accepted || stats.Bytes > 125_000 || stats.Topics[0].Messages > 0 {
+			t.Errorf("%d of %d messages are dead letters, and it has %+v", dead, accepted, stats)
+		}
+		r.spool("logs", texts("", numbered("m", 30, 1000)...)...)
+	})
+}
+
 func TestDeliveredMessagesDoNotFillTheSpool(t *testing.T) {
 	run(t, testcluster.Config{}, func(_ *testing.T, r *rig) {
 		r.maxBytes = 400_000

@@ -183,7 +183,7 @@ func (s *Spool) Close() {
 	s.Drain(ended)
 	s.workers.Wait()
 	if messages, topics := s.Stats().Backlog(); messages > 0 {
-		s.config.Logger.Warn("messages stay in the spool; the next start delivers them, and so does `gateway spool drain`",
+		s.config.Logger.Warn("messages stay in the spool; a gateway on this directory delivers them, and so does `gateway spool drain`",
 			"messages", messages, "topics", topics, "spool_dir", s.config.Dir.String())
 	}
 }

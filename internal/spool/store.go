@@ -141,17 +141,19 @@ func (s *series) load(files []listedFile, leastEnd uint64) error {
 // findEnd reads ever more of a segment's tail, until that has a record. Bytes after the last one count as a damaged record.
 func (s *series) findEnd(last segment) (end uint64, err error) {
 	const firstTail = 16 << 10
-	end, lastByte := last.first, int64(0)
+	end, lastByte, badUpTo := last.first, int64(0), int64(0)
 	for tail, from := int64(firstTail), last.size; from > 0 && lastByte == 0 && err == nil; tail *= 8 {
 		from = max(0, last.size-tail)
 		err = scan(s.dir, last, from, firstTail, func(sc *scanner) {
-			for sc.next() {
+			for sc.skipsBadBlocks = true; sc.next(); {
 				end, lastByte = max(end, sc.header.sequence+1), sc.end
 			}
+			badUpTo = max(badUpTo, sc.badUpTo)
 		})
 	}
 	if lastByte < last.size {
-		end++
+		// A bad block may be readable later, so the numbers of all records that could be in it must stay free.
+		end += 1 + uint64(max(0, badUpTo-lastByte)/headerBytes)
 	}
 	return end, err
 }

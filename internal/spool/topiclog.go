@@ -21,6 +21,8 @@ type topicLog struct {
 	state checkpoint
 	// resume is where a scan for state.next may start. It spares reading a segment from its beginning.
 	resume place
+	// skipsBadBlocks is passed to the scanners of pending.
+	skipsBadBlocks bool
 	// leftovers are cursors that are no longer in use.
 	leftovers []string
 	kept      keptSegments
@@ -83,7 +85,7 @@ func (l *topicLog) pending(chunk int64, visitor func(*scanner) visit) (err error
 			from = l.resume.offset
 		}
 		err = scan(l.dir, s, from, chunk, func(sc *scanner) {
-			for !stopped && sc.next() {
+			for sc.skipsBadBlocks = l.skipsBadBlocks; !stopped && sc.next(); {
 				sequence := sc.header.sequence
 				if sequence < expected {
 					continue

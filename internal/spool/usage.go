@@ -32,3 +32,9 @@ func (u *usage) takeShare(bytes int64) bool {
 	free := u.store.maxBytes - u.store.used.Load()
 	return u.bytes.Load() <= free && bytes+cursorBytes <= free && u.take(bytes)
 }
+
+// takeForDead lets a topic go a little past its share, so that a full one can still move dead letters.
+func (u *usage) takeForDead(bytes int64) bool {
+	free := u.store.maxBytes - u.store.used.Load() - bytes
+	return u.bytes.Load()+bytes <= free+free/2 && u.take(bytes)
+}

@@ -22,8 +22,9 @@ func checkDelay(m *producerpool.Message, now time.Time) error {
 	return nil
 }
 
+// isDelayed stays true for a spooled message that is overdue, because a Proxy takes only delayed messages for a DELAY topic.
 func isDelayed(m *producerpool.Message, now time.Time) bool {
-	return m.Delay > 0 || m.DelayLevel > 0 || m.DeliverAt.After(now)
+	return m.Delay > 0 || m.DelayLevel > 0 || m.DeliverAt.After(now) || m.FromSpool != nil && !m.DeliverAt.IsZero()
 }
 
 func delayField(m *producerpool.Message) string {
@@ -69,6 +70,9 @@ func (c *Client) scheduleAt(broker routecache.Broker, s *brokerSettings, m *prod
 	case m.DelayLevel > 0:
 		return schedule{wire.PropertyDelayLevel, int64(m.DelayLevel), time.Now().Add(s.levels.Delay(m.DelayLevel))}, nil
 	case m.FromSpool != nil && (s.version < wire.Version500 || s.timersOff):
+		if timerOf(m) == 0 {
+			return schedule{}, nil
+		}
 		// A spool keeps the due time, and what is left of it seldom equals a level.
 		if level = s.levels.AtLeast(timerOf(m)); level == 0 {
 			return refuse(producerpool.CodeUnsupportedByBroker, "has no timers, and the message is due later than its longest delay level")

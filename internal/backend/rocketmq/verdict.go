@@ -25,6 +25,8 @@ type meaning struct {
 	retry       producerpool.Retry
 	staleRoute  bool
 	advice      string
+	// setup marks a rejection that every message would get, until an operator changes something.
+	setup bool
 }
 
 func stored(unconfirmed string) meaning {
@@ -33,6 +35,11 @@ func stored(unconfirmed string) meaning {
 
 func refused(code producerpool.Code, retry producerpool.Retry, advice string) meaning {
 	return meaning{outcome: producerpool.NotStored, code: code, retry: retry, advice: advice}
+}
+
+func (m meaning) ofSetup(setup bool) meaning {
+	m.setup = setup
+	return m
 }
 
 // moved is a refusal that a fresh route may fix.
@@ -102,18 +109,18 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 	case is(wire.ReplyMessageIllegal, "message key is missing"):
 		return refused(rejected, singly, "The topic is compacted by the property KEYS; set --key-property KEYS for it and give a key, or give lookup_keys")
 	case wrongType: // A Proxy treats every batch as NORMAL.
-		return refused(rejected, singly, typeAdvice(topicType, messageType))
+		return refused(rejected, singly, typeAdvice(topicType, messageType)).ofSetup(topicType == wire.TypeUnspecified)
 	case is(wire.ReplyMessageIllegal, ""), is(wire.ReplySystemError, "size exceeded"):
 		return refused(rejected, singly, "Check the message against the broker's maxMessageSize")
 	case is(wire.ReplySystemError, "timerWheelEnable"):
 		return refused(producerpool.CodeUnsupportedByBroker, never, "Set timerWheelEnable=true on the broker, or use delay_level")
 	case is(wire.ReplyNoPermission, "Sending message to topic["), is(wire.ReplySystemError, "The specified topic"),
 		is(wire.ReplyInvalidParameter, ""), is(wire.ReplyGroupNotExist, ""):
-		return refused(rejected, never, "Use another topic")
+		return refused(rejected, never, "Use another topic").ofSetup(reply.Code == wire.ReplyGroupNotExist)
 	case isDenial(reply):
 		return refused(denied, never, denialHint(reply, "the right to publish to this topic"))
 	case is(wire.ReplyNotSupported, ""):
-		return refused(rejected, never, "Check that this address is a broker of RocketMQ 4.9 or later")
+		return refused(rejected, never, "Check that this address is a broker of RocketMQ 4.9 or later").ofSetup(true)
 	}
 	return meaning{}
 }
@@ -130,6 +137,9 @@ func (sc *sharedConn) judge(ctx context.Context, b *producerpool.Batch, reply re
 		}
 	}
 	m := meaningOf(reply, len(b.Messages) > 1, mode)
+	if m.setup && b.Messages[0].FromSpool != nil {
+		m.code, m.retry = producerpool.CodePartitionUnavailable, producerpool.RetryNever // The spool tries again, and makes no dead letters.
+	}
 	verdict := producerpool.Verdict{Outcome: m.outcome, Unconfirmed: m.unconfirmed, Retry: m.retry, StaleRoute: m.staleRoute}
 	switch {
 	case m.outcome == producerpool.NotStored:

@@ -30,6 +30,8 @@ const (
 type Step struct {
 	Number   int
 	Op, Name string
+	// From and To are the bytes that a read covers.
+	From, To int64
 }
 
 // A Disk is a spool.Dir. It is safe for concurrent use.
@@ -117,17 +119,20 @@ func (d *Disk) CutPower() *Disk {
 }
 
 // step locks the disk, and returns the error of a call that must fail. The caller unlocks.
-func (d *Disk) step(op, name string) error {
+func (d *Disk) step(op, name string) error { return d.take(Step{Op: op, Name: name}) }
+
+func (d *Disk) take(step Step) error {
 	d.mu.Lock()
 	d.steps++
-	fault, hook, step := None, d.hook, Step{d.steps, op, name}
+	step.Number = d.steps
+	fault, hook := None, d.hook
 	if hook != nil && !d.off {
 		d.mu.Unlock()
 		fault = hook(step)
 		d.mu.Lock()
 	}
 	if d.off = d.off || fault == PowerCut; d.off || fault == Fail {
-		return &fs.PathError{Op: op, Path: name, Err: syscall.EIO}
+		return &fs.PathError{Op: step.Op, Path: step.Name, Err: syscall.EIO}
 	}
 	return nil
 }

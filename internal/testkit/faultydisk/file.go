@@ -58,7 +58,7 @@ type file struct {
 }
 
 func (f *file) ReadAt(p []byte, offset int64) (int, error) {
-	err := f.disk.step("read", f.name)
+	err := f.disk.take(Step{Op: "read", Name: f.name, From: offset, To: offset + int64(len(p))})
 	defer f.disk.mu.Unlock()
 	if err != nil {
 		return 0, err
