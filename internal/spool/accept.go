@@ -118,7 +118,7 @@ func (s *Spool) checkExists(ctx context.Context, topic string, deadline time.Tim
 		_, err := s.config.Routes.Get(ctx, topic)
 		cause = producerpool.RouteError(err)
 	}
-	if cause != nil && (cause.Code == producerpool.CodeTopicNotFound || cause.Code == producerpool.CodeTooManyTopics) {
+	if cause != nil && cause.Code == producerpool.CodeTopicNotFound {
 		return cause
 	}
 	return nil

@@ -164,6 +164,10 @@ func TestTheTopicsOfASpoolAreBounded(t *testing.T) {
 		for i := range 100 {
 			r.spool(fmt.Sprint("t", i), texts("", "x")...)
 		}
+		r.world.Pass(time.Minute) // The retries use up the look-ups that unknown names may have.
+		for i := range 100 {
+			r.spool(fmt.Sprint("t", i), texts("", "x")...)
+		}
 		expectRefusal(t, r.try("one-more", texts("", "x")...)[0], producerpool.NotStored, "too_many_topics")
 	})
 }
