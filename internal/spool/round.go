@@ -8,6 +8,7 @@ import (
 )
 
 const (
+	parallelRounds, turnTime = 64, 50 * time.Millisecond
 	// badBlockTime is how long reads must fail before their records count as damaged.
 	badBlockTime = time.Minute
 	// messageOverhead is about what a message takes here and in the later stages, apart from its record.
@@ -55,6 +56,7 @@ func (d *delivery) round() *producerpool.Error {
 		d.readWorked()
 		return failure
 	}
+	defer s.awaitTurn()()
 	memory, err := s.memory.take(s.running, s.delivering.Load(), first.size()+messageOverhead)
 	if err != nil {
 		return shuttingDown()
@@ -72,6 +74,18 @@ func (d *delivery) round() *producerpool.Error {
 	b, held := d.prepare(b, &dead)
 	failure = cmp.Or(d.send(b, &dead), held)
 	return cmp.Or(d.buryAll(&dead), failure)
+}
+
+// awaitTurn keeps a thousand topics from sending at once, which would take as many goroutines in each stage.
+// A turn ends by itself after turnTime, so that stuck topics do not hold up the others.
+func (s *Spool) awaitTurn() (end func()) {
+	s.turns <- struct{}{}
+	timer := time.AfterFunc(turnTime, func() { <-s.turns })
+	return func() {
+		if timer.Stop() {
+			<-s.turns
+		}
+	}
 }
 
 // readFailed lets the next round pass over bad blocks, once they have failed for long on a disk that otherwise works.

@@ -63,8 +63,8 @@ type Spool struct {
 	stopAccepting, stopRunning context.CancelFunc
 	workers                    sync.WaitGroup
 
-	writeSlots, readSlots chan struct{}
-	memory                memory
+	writeSlots, readSlots, turns chan struct{}
+	memory                       memory
 
 	// delivering counts the queues that have a delivery running.
 	delivering atomic.Int64
@@ -98,7 +98,7 @@ func Open(config Config) (*Spool, error) {
 	s := &Spool{
 		config: config, queues: map[string]*queue{}, logLines: rate.NewLimiter(linesPerSecond, burst),
 		writeSlots: make(chan struct{}, parallelWrites), readSlots: make(chan struct{}, parallelReads),
-		memory: newMemory(config.Pool.Stats().MaxPendingBytes / 4),
+		turns: make(chan struct{}, parallelRounds), memory: newMemory(config.Pool.Stats().MaxPendingBytes / 4),
 	}
 	s.store = store{dir: config.Dir, maxBytes: config.MaxBytes, onDamage: s.reportDamage}
 	logs, err := s.recover()
