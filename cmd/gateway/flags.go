@@ -47,11 +47,13 @@ func parse(args []string) (*commandLine, error) {
 		return nil, err
 	}
 	name, rest := args[at], args[at+1:]
-	if name == "spool" && len(rest) > 0 && !isFlag(rest[0]) {
+	switch {
+	case name != "spool":
+	case len(rest) > 0 && !isFlag(rest[0]):
 		name, rest = name+" "+rest[0], rest[1:]
-	} else if name == "spool" && line.parseFlags(rest) == nil && line.help {
+	case line.parseFlags(rest) == nil && line.help:
 		return line, nil
-	} else if name == "spool" {
+	default:
 		return nil, errors.New("the word after spool must be list, dead, drain or drop")
 	}
 	var names []string

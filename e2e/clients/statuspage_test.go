@@ -87,7 +87,7 @@ func TestStatusPage(t *testing.T) {
 	page.awaitText("#state", "Degraded")
 	page.awaitText("#alert:not([hidden])", "The spool is not draining for: orders")
 	page.awaitText(".topic .spooled", "1 spooled")
-	page.awaitText(".card.spool", "1 waiting")
+	page.awaitText("#servers .spool", "1 waiting")
 	g.post(t, http.StatusOK, "orders/resume", nil, "")
 	page.awaitText("#state", "Ready")
 	page.awaitText(".topic .route", "Route from")

@@ -13,7 +13,7 @@ import (
 	"mqgateway/producerpool"
 )
 
-var crashSeeds = flag.Uint64("seeds", 1, "how many seeds each step of the crash test gets")
+var crashSeeds = flag.Uint64("seeds", 2, "how many seeds each step of the crash test gets")
 
 // A sent message is one with what its caller was told.
 type sent struct {

@@ -101,7 +101,8 @@ func (s *scanner) read(offset, n int64) []byte {
 func (s *scanner) readByBlock(buffer []byte, offset int64) (got int, err error) {
 	const blockBytes = 4 << 10
 	for got < len(buffer) && err == nil {
-		at, n := offset+int64(got), 0
+		var n int
+		at := offset + int64(got)
 		block := buffer[got:min(len(buffer), got+int(blockBytes-at%blockBytes))]
 		if n, err = s.file.ReadAt(block, at); errors.Is(err, syscall.EIO) {
 			clear(block)

@@ -173,9 +173,9 @@ function serverCard(title, servers, note) {
 }
 
 /** @param {Spool} spool */
-function spoolCard(spool) {
+function spoolFigures(spool) {
   const losses = [spool.deadLetters ? `Dead letters: ${count(spool.deadLetters)}` : "", spool.damaged ? `Damaged: ${count(spool.damaged)}` : ""];
-  return element("section", "card spool",
+  return element("div", "spool",
     element("h2", "label", "Spool"),
     element("p", "", element("span", "figure", count(spool.messages)), " waiting"),
     element("div", "meter", fill(spool.bytes, spool.maxBytes, "width")),
@@ -244,8 +244,8 @@ function draw(status) {
     element("section", "card",
       element("h2", "label", "Pending bytes"),
       element("p", "", element("span", "figure", bytes(status.pendingBytes)), ` of ${bytes(status.maxPendingBytes)}`),
-      element("div", "meter", fill(status.pendingBytes, status.maxPendingBytes, "width"))),
-    ...(status.spool ? [spoolCard(status.spool)] : []),
+      element("div", "meter", fill(status.pendingBytes, status.maxPendingBytes, "width")),
+      status.spool ? spoolFigures(status.spool) : ""),
   ]);
   byId("count").textContent = status.topics.length < status.topicCount
     ? `${status.topics.length} of ${count(status.topicCount)}: those in trouble, then the busiest` : "";
