@@ -99,6 +99,7 @@ func TestNoFaultAtAnyStepBreaksAPromise(t *testing.T) {
 	for name, faultAt := range map[string]func(int) faultydisk.Fault{
 		"a power cut":                  func(int) faultydisk.Fault { return faultydisk.PowerCut },
 		"an error":                     failing(1, 0),
+		"an error, then a power cut":   failing(1, 2),
 		"three errors":                 failing(3, 0),
 		"two errors, then a power cut": failing(2, 6),
 	} {
