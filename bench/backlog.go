@@ -14,15 +14,14 @@ import (
 // backlogMessages fill about 440 MB, which is within one topic's share of the default spool.
 const backlogMessages = 400_000
 
-func (r *rig) spoolArgs() []string { return []string{"--spool-dir", filepath.Join(r.scratch, "spool")} }
+func (r *rig) spoolDir() string { return filepath.Join(r.scratch, "spool") }
 
-// fillSpool uses a gateway that reaches no NameServer, and so delivers nothing.
 func (r *rig) fillSpool(ctx context.Context, w workload) error {
-	nobody, err := r.lab.NewEndpoint()
+	config, err := r.lab.CutOff(r.spoolDir())
 	if err != nil {
 		return err
 	}
-	gateway, err := r.lab.StartGateway(ctx, harness.GatewayConfig{Args: append(r.spoolArgs(), "--nameserver", nobody.Address)})
+	gateway, err := r.lab.StartGateway(ctx, config)
 	if err != nil {
 		return err
 	}

@@ -131,7 +131,7 @@ func (r *rig) addGateways(ctx context.Context, baseline string) error {
 func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*harness.Process, *harness.Endpoint, error) {
 	config := harness.GatewayConfig{Binary: binary, Args: []string{"--nameserver", r.cluster.NameServerList(), "--redis", r.redis.URL()}}
 	if w.spooled {
-		config.Args = append(config.Args, r.spoolArgs()...)
+		config.Args = append(config.Args, "--spool-dir", r.spoolDir())
 	}
 	if w.distant {
 		config.Args = append(config.Args, "--broker-address", r.distance.Mapping())

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -13,9 +12,7 @@ import (
 
 func spool(t *testing.T, gateway *harness.Gateway, topic, query, payload string) harness.Result {
 	t.Helper()
-	values, err := url.ParseQuery(query + "&ack=spooled")
-	check(t, err)
-	result, err := gateway.Publish(t.Context(), topic, values, []byte(payload))
+	result, err := gateway.Publish(t.Context(), topic, parseQuery(t, query+"&ack=spooled"), []byte(payload))
 	check(t, err)
 	return result
 }
@@ -23,9 +20,9 @@ func spool(t *testing.T, gateway *harness.Gateway, topic, query, payload string)
 // startCutOff returns a gateway whose NameServer does not exist.
 func startCutOff(t *testing.T, spoolDir string) *harness.Gateway {
 	t.Helper()
-	nobody, err := lab.NewEndpoint()
+	config, err := lab.CutOff(spoolDir)
 	check(t, err)
-	return startGatewayWith(t, harness.GatewayConfig{Args: []string{"--nameserver", nobody.Address, "--spool-dir", spoolDir}})
+	return startGatewayWith(t, config)
 }
 
 func TestAFullVolumeDrainsAndAcceptsAgain(t *testing.T) {

@@ -48,8 +48,10 @@ func (s *server) getTopic(x *exchange) (reply, *api.Problem) {
 	view, err := s.Pool.Describe(ctx, x.topic)
 	if err != nil {
 		problem := publish.ProblemOf(err)
-		if s.Spool != nil && s.Spool(x.topic).Messages > 0 {
-			problem.Detail += fmt.Sprintf(". Messages of this topic in the spool: %d", s.Spool(x.topic).Messages)
+		if s.Spool != nil {
+			if waiting := s.Spool(x.topic).Messages; waiting > 0 {
+				problem.Detail += fmt.Sprintf(". Messages of this topic in the spool: %d", waiting)
+			}
 		}
 		return reply{}, problem
 	}

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"mqgateway/e2e/harness"
 )
 
 // Both break an example that treats bytes as text, or builds its URL without escapes.
@@ -66,9 +64,9 @@ func TestExamples(t *testing.T) {
 
 // startCutOff returns a gateway with a spool, whose NameServer does not exist.
 func startCutOff(t *testing.T) *devGateway {
-	nobody, err := lab.NewEndpoint()
+	config, err := lab.CutOff(t.TempDir())
 	check(t, err)
-	gateway, err := lab.StartGateway(t.Context(), harness.GatewayConfig{Args: []string{"--nameserver", nobody.Address, "--spool-dir", t.TempDir()}})
+	gateway, err := lab.StartGateway(t.Context(), config)
 	check(t, err)
 	t.Cleanup(gateway.Kill)
 	return &devGateway{Endpoint: gateway.API}

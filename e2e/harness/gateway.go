@@ -42,6 +42,15 @@ func (l *Lab) StartGateway(ctx context.Context, config GatewayConfig) (*Gateway,
 	return g, g.Restart(ctx)
 }
 
+// CutOff configures a gateway with a spool and a NameServer that does not exist, so it delivers nothing.
+func (l *Lab) CutOff(spoolDir string) (GatewayConfig, error) {
+	nobody, err := l.NewEndpoint()
+	if err != nil {
+		return GatewayConfig{}, err
+	}
+	return GatewayConfig{Args: []string{"--nameserver", nobody.Address, "--spool-dir", spoolDir}}, nil
+}
+
 // Restart kills the gateway if it runs, and starts it on the same ports.
 func (g *Gateway) Restart(ctx context.Context) (err error) {
 	binary := g.config.Binary

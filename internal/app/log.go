@@ -21,12 +21,16 @@ type queuedHandler struct {
 // formats escape callers' text.
 func NewLogger(settings *config.Config, output io.Writer) *slog.Logger {
 	queue, options := &lineQueue{output: output}, &slog.HandlerOptions{Level: settings.LogLevel}
-	file, isFile := output.(*os.File)
-	if settings.LogFormat == "text" || settings.LogFormat == "auto" && isFile && term.IsTerminal(int(file.Fd())) {
+	if settings.LogFormat == "text" || settings.LogFormat == "auto" && isTerminal(output) {
 		return slog.New(queuedHandler{slog.NewTextHandler(queue, options), queue})
 	}
 	options.ReplaceAttr = escapeControls
 	return slog.New(queuedHandler{slog.NewJSONHandler(queue, options), queue})
+}
+
+func isTerminal(output io.Writer) bool {
+	file, isFile := output.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
 // escapeControls is needed because JSON lets C1 and bidirectional controls through, and logs are read on terminals.

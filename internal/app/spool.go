@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
-
-	"golang.org/x/term"
 
 	"mqgateway/internal/spool"
 	"mqgateway/internal/telemetry"
@@ -60,7 +57,7 @@ func DrainSpool(ctx context.Context, options Options, stdout io.Writer) error {
 
 	total, _ := g.spool.Stats().Backlog()
 	progress := func(int64) {}
-	if file, ok := stdout.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if isTerminal(stdout) {
 		progress = func(left int64) { _, _ = fmt.Fprintf(stdout, "%d of %d messages are left\x1b[K\r", left, total) }
 	}
 	err := g.awaitEmptySpool(ctx, progress)
@@ -71,11 +68,7 @@ func DrainSpool(ctx context.Context, options Options, stdout io.Writer) error {
 	if left, _ := stats.Backlog(); left > 0 {
 		return fmt.Errorf("%d of %d messages are still in the spool: %w", left, total, err)
 	}
-	var dead int64
-	for _, topic := range stats.Topics {
-		dead += topic.DeadLetters
-	}
-	_, err = fmt.Fprintf(stdout, "The spool is drained. Messages: %d. Dead letters: %d. Damaged records and files: %d.\n", total, dead, stats.Damaged)
+	_, err = fmt.Fprintf(stdout, "The spool is drained. Messages: %d. Dead letters: %d. Damaged records and files: %d.\n", total, stats.DeadLetters(), stats.Damaged)
 	return err
 }
 

@@ -32,12 +32,8 @@ type topicSpool struct {
 }
 
 func describeSpool(stats spool.Stats) *spoolStatus {
-	out := &spoolStatus{Damaged: stats.Damaged, Bytes: stats.Bytes, MaxBytes: stats.MaxBytes}
-	for _, topic := range stats.Topics {
-		out.Messages += topic.Messages
-		out.DeadLetters += topic.DeadLetters
-	}
-	return out
+	messages, _ := stats.Backlog()
+	return &spoolStatus{Messages: messages, DeadLetters: stats.DeadLetters(), Damaged: stats.Damaged, Bytes: stats.Bytes, MaxBytes: stats.MaxBytes}
 }
 
 // whyDegraded returns "" unless a broker in use is down, or the spool is not draining.

@@ -31,25 +31,30 @@ func (o Owner) encode() []byte {
 	return fmt.Appendf(text, "crc32c %08x\n", checksum(0, text))
 }
 
-// readOwner returns false if the file is missing or damaged.
-func readOwner(dir Dir) (o Owner, intact bool, err error) {
+// checkOwner fails if the directory is another owner's. It reports whether the directory names one:
+// a file that is missing or damaged does not.
+func checkOwner(dir Dir, wanted Owner) (named bool, err error) {
 	text, err := readStart(dir, ownerName, maxOwnerBytes)
 	if err != nil && !isLost(err) {
-		return o, false, err
+		return false, unusable(dir, err)
 	}
-	_, _ = fmt.Sscanf(string(text), ownerFormat, &o.Broker, &o.Namespace) // The comparison finds any fault.
-	return o, string(o.encode()) == string(text), nil
+	var found Owner
+	_, _ = fmt.Sscanf(string(text), ownerFormat, &found.Broker, &found.Namespace) // The comparison finds any fault.
+	named = string(found.encode()) == string(text)
+	if named && found != wanted {
+		return true, fmt.Errorf("the spool %s was written for %v, and this gateway sends to %v; give it another --spool-dir, "+
+			"or deliver what is there with `gateway spool drain` and the old settings, and then delete the directory", dir, found, wanted)
+	}
+	return named, nil
 }
 
 // claim checks that the directory takes new files, and that it is this owner's or nobody's. A full disk is no error,
 // because the spool must start in order to drain. It reports whether the directory named an owner.
 func claim(dir Dir, owner Owner) (named bool, err error) {
-	found, named, err := readOwner(dir)
+	named, err = checkOwner(dir, owner)
 	switch {
 	case err != nil:
-		return false, unusable(dir, err)
-	case named && found != owner:
-		return true, wrongOwner(dir, found, owner)
+		return named, err
 	case named:
 		const probe = "probe"
 		if err = overwrite(dir, probe, os.O_CREATE, nil, 0); err == nil {
@@ -65,11 +70,6 @@ func claim(dir Dir, owner Owner) (named bool, err error) {
 		return named, unusable(dir, err)
 	}
 	return named, nil
-}
-
-func wrongOwner(dir Dir, found, wanted Owner) error {
-	return fmt.Errorf("the spool %s was written for %v, and this gateway sends to %v; give it another --spool-dir, "+
-		"or deliver what is there with `gateway spool drain` and the old settings, and then delete the directory", dir, found, wanted)
 }
 
 // Diagnose returns what would stop the owner's gateway from starting here, apart from the lock. It leaves nothing behind.
@@ -88,11 +88,6 @@ func (p Path) Diagnose(owner Owner) error {
 	if _, err := (&store{dir: p}).list(); err != nil {
 		return err
 	}
-	found, named, err := readOwner(p)
-	if named && found != owner {
-		return wrongOwner(p, found, owner)
-	} else if err != nil {
-		return unusable(p, err)
-	}
-	return nil
+	_, err = checkOwner(p, owner)
+	return err
 }

@@ -62,6 +62,14 @@ func (s Stats) Backlog() (messages int64, topics int) {
 	return messages, topics
 }
 
+// DeadLetters counts those of all topics.
+func (s Stats) DeadLetters() (count int64) {
+	for _, topic := range s.Topics {
+		count += topic.DeadLetters
+	}
+	return count
+}
+
 // Stats does no I/O.
 func (s *Spool) Stats() Stats {
 	stats := Stats{Bytes: s.store.used.Load(), MaxBytes: s.store.maxBytes, Damaged: s.damaged.Load()}

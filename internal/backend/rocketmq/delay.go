@@ -95,7 +95,10 @@ func (c *Client) LongestDelay(m *producerpool.Message) time.Duration {
 	if m.DelayLevel > 0 {
 		return levels.Delay(m.DelayLevel)
 	}
-	if level := levels.AtLeast(timer); level > 0 && timer > 0 && m.FromSpool != nil {
+	if m.FromSpool == nil || timer == 0 {
+		return timer
+	}
+	if level := levels.AtLeast(timer); level > 0 {
 		return levels.Delay(level)
 	}
 	return timer
