@@ -20,6 +20,7 @@ import (
 )
 
 type options struct {
+	version      harness.Version
 	workloads    []workload
 	laps         int
 	lap, warmUp  time.Duration
@@ -44,6 +45,7 @@ func main() {
 func parseOptions(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	names := flags.String("workloads", workloadNames(false), "the workloads to run, split by commas; \"variants\" stands for "+workloadNames(true))
+	flags.StringVar((*string)(&o.version), "version", string(harness.RocketMQ5), "the RocketMQ release, such as 4.9.7")
 	flags.IntVar(&o.laps, "laps", 3, "laps for each server and workload")
 	flags.DurationVar(&o.lap, "lap", 3*time.Second, "the length of a lap")
 	flags.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long each server that stores messages warms up the broker")
@@ -80,7 +82,7 @@ func run(o options) (err error) {
 	defer func() { err = errors.Join(err, lab.Close()) }()
 
 	fmt.Printf("RocketMQ %s, one broker, %d queues; %s; %d cores shared by wrk, the server and the broker\n",
-		harness.RocketMQ5, queues, runtime.Version(), runtime.NumCPU())
+		o.version, queues, runtime.Version(), runtime.NumCPU())
 	r, err := newRig(ctx, lab, o)
 	if err != nil {
 		return err

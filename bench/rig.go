@@ -61,7 +61,7 @@ func newRig(ctx context.Context, lab *harness.Lab, o options) (r *rig, err error
 		return nil, err
 	}
 	r.cluster, err = lab.StartCluster(ctx, harness.ClusterConfig{
-		Version: harness.RocketMQ5,
+		Version: o.version,
 		Masters: 1,
 		// The harness tunes for a quick start; here the broker gets its optimizing compiler and stock queue files.
 		JVMFlags: []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"},
