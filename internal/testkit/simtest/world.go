@@ -213,8 +213,10 @@ func (s *Sidecar) Store(topic, key string) producerpool.Result {
 	return result
 }
 
-// Log returns what the sidecar has logged.
+// Log returns what the sidecar has logged. Like Cutovers and Lost, it first lets everything
+// settle, because a reply can overtake what another goroutine reports.
 func (s *Sidecar) Log() string {
+	synctest.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.log.String()
@@ -236,6 +238,7 @@ lines:
 
 // Cutovers counts the changes of layout that the sidecar has reported.
 func (s *Sidecar) Cutovers() (clean, unclean int) {
+	synctest.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.clean, s.unclean
@@ -243,6 +246,7 @@ func (s *Sidecar) Cutovers() (clean, unclean int) {
 
 // Lost counts the queued messages that the sidecar has reported as lost.
 func (s *Sidecar) Lost() int {
+	synctest.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.lost
