@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"mqgateway/internal/redisconn"
 	"mqgateway/internal/wait"
 )
 
@@ -34,7 +35,7 @@ func (p *Publisher) maintain() {
 // flush writes the backlog until it is empty or Redis fails, and returns the number of results that are left.
 func (p *Publisher) flush(ctx context.Context) int {
 	// The first part is small, so that each try is cheap while Redis is down.
-	for size := minPart; ; size = maxBatchSize {
+	for size := minPart; ; size = redisconn.MaxBatchSize {
 		entries, commands := p.memory.nextUnwritten(size), []*command(nil)
 		for _, e := range entries {
 			// absent_since is left out: another sidecar may have sent the message since the brokers were asked.

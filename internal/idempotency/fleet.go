@@ -23,7 +23,7 @@ type fleet struct {
 	redis               redis.UniversalClient
 	name                string
 	claiming, releasing *redis.Script
-	batcher             *redisBatcher
+	batcher             redisBatcher
 	// Large requests take separate turns for results, so that those do not wait for the claims of later requests.
 	claimTurns, resultTurns chan struct{}
 	logger                  *slog.Logger

@@ -7,39 +7,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-)
 
-func TestRequestsShareRoundTripsAndWaitLittleForThem(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const roundTrip = 100 * time.Millisecond
-		var mu sync.Mutex
-		var sizes []int
-		batcher := newRedisBatcher(func(commands []*command) {
-			time.Sleep(roundTrip)
-			for _, cmd := range commands {
-				cmd.reply = []any{cmd.key}
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			sizes = append(sizes, len(commands))
-		})
-		began := time.Now()
-		var requests sync.WaitGroup
-		for range usualBatches + maxBatchSize + 10 {
-			requests.Go(func() {
-				cmd := &command{deadline: began.Add(time.Second)}
-				if batcher.runPart([]*command{cmd}); cmd.reply == nil {
-					t.Error("a request went on before its command was answered")
-				}
-			})
-			synctest.Wait()
-		}
-		requests.Wait()
-		if slices.Sort(sizes); !slices.Equal(sizes, []int{1, 1, 10, maxBatchSize}) || time.Since(began) != roundTrip+collectWait {
-			t.Errorf("round trips of %v commands took %v of fake time", sizes, time.Since(began))
-		}
-	})
-}
+	"mqgateway/internal/redisconn"
+)
 
 func TestASlowRedisHoldsSmallRequestsForOneRoundTripBeyondTheirDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -60,7 +30,8 @@ func TestASlowRedisHoldsSmallRequestsForOneRoundTripBeyondTheirDeadline(t *testi
 			synctest.Wait()
 		}
 		requests.Wait()
-		if took := time.Since(began); took > timeout+roundTrip || unsent.Load() < 100*maxWhole-2*maxBatches*maxBatchSize {
+		const batchesAtOnce = 4
+		if took := time.Since(began); took > timeout+roundTrip || unsent.Load() < 100*maxWhole-2*batchesAtOnce*redisconn.MaxBatchSize {
 			t.Errorf("the requests took %v of fake time, and %d commands were not sent", took, unsent.Load())
 		}
 	})
