@@ -147,7 +147,7 @@ func TestLibrariesStayInTheirPlace(t *testing.T) {
 			if sdk && name != "mqgateway/internal/telemetry" ||
 				web && within(name, "mqgateway/routecache", "mqgateway/producerpool",
 					"mqgateway/internal/publish", "mqgateway/internal/body", "mqgateway/internal/msgcheck", "mqgateway/internal/idempotency",
-					"mqgateway/internal/spool", "mqgateway/internal/backend") ||
+					"mqgateway/internal/spool", "mqgateway/internal/transaction", "mqgateway/internal/backend") ||
 				name == "mqgateway" && imported != "embed" {
 				t.Errorf("%s imports %s", name, imported)
 			}

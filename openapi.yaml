@@ -52,6 +52,12 @@ paths:
         - $ref: "#/components/parameters/ContentEncoding"
         - $ref: "#/components/parameters/Traceparent"
         - $ref: "#/components/parameters/Tracestate"
+        - name: transaction
+          in: query
+          description: |
+            Prepares the message: no consumer sees it until the transaction is committed. A repeat gets the present state.
+            Excludes a delay, an idempotency key, and an `ack` other than `stored`. Needs `--transaction-check-url`.
+          schema: { $ref: "#/components/schemas/TransactionID" }
         - name: Idempotency-Key
           in: header
           description: The message's idempotency key, quoted or not.
@@ -90,7 +96,7 @@ paths:
             schema: { $ref: "#/components/schemas/CloudEvent" }
       responses:
         "200":
-          description: A broker stored the message.
+          description: A broker stored the message, or holds it back for its time or its transaction.
           content:
             application/json:
               schema: { $ref: "#/components/schemas/MessageReply" }
@@ -243,6 +249,88 @@ paths:
         "502": { $ref: "#/components/responses/Problem" }
         "503": { $ref: "#/components/responses/RetryLater" }
         "504": { $ref: "#/components/responses/Problem" }
+  /v1/topics/{topic}/transactions/{transaction}:
+    parameters:
+      - $ref: "#/components/parameters/Topic"
+      - $ref: "#/components/parameters/Transaction"
+    get:
+      operationId: describeTransaction
+      summary: Get a transaction's state
+      responses:
+        "200": { $ref: "#/components/responses/Transaction" }
+        "400": { $ref: "#/components/responses/Problem" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Problem" }
+        "404": { $ref: "#/components/responses/Problem" }
+        "429": { $ref: "#/components/responses/RetryLater" }
+        "500": { $ref: "#/components/responses/Problem" }
+        "504": { $ref: "#/components/responses/Problem" }
+  /v1/topics/{topic}/transactions/{transaction}/commit:
+    parameters:
+      - $ref: "#/components/parameters/Topic"
+      - $ref: "#/components/parameters/Transaction"
+    post:
+      operationId: commitTransaction
+      summary: Commit a prepared message
+      description: A repeat stores no second copy. After a 504 the gateway goes on by itself, and a repeat gives the result.
+      responses:
+        "200": { $ref: "#/components/responses/Transaction" }
+        "400": { $ref: "#/components/responses/Problem" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Problem" }
+        "404": { $ref: "#/components/responses/Problem" }
+        "409": { $ref: "#/components/responses/Problem" }
+        "429": { $ref: "#/components/responses/RetryLater" }
+        "500": { $ref: "#/components/responses/Problem" }
+        "504": { $ref: "#/components/responses/Problem" }
+  /v1/topics/{topic}/transactions/{transaction}/rollback:
+    parameters:
+      - $ref: "#/components/parameters/Topic"
+      - $ref: "#/components/parameters/Transaction"
+    post:
+      operationId: rollBackTransaction
+      summary: Discard a prepared message
+      responses:
+        "200": { $ref: "#/components/responses/Transaction" }
+        "400": { $ref: "#/components/responses/Problem" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Problem" }
+        "404": { $ref: "#/components/responses/Problem" }
+        "409": { $ref: "#/components/responses/Problem" }
+        "429": { $ref: "#/components/responses/RetryLater" }
+        "500": { $ref: "#/components/responses/Problem" }
+        "504": { $ref: "#/components/responses/Problem" }
+  /v1/topics/{topic}/recall:
+    parameters:
+      - $ref: "#/components/parameters/Topic"
+    post:
+      operationId: recallMessage
+      summary: Withdraw a delayed message
+      description: Needs RocketMQ 5.3.2 or later, with `recallMessageEnable=true`.
+      parameters:
+        - name: handle
+          in: query
+          required: true
+          description: The field `recall` of the message's reply.
+          schema: { type: string, minLength: 1 }
+      responses:
+        "202":
+          description: The broker has the request. It does not say whether it had the message.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Result" }
+              example: { state: recall_requested }
+        "400": { $ref: "#/components/responses/Problem" }
+        "401": { $ref: "#/components/responses/Unauthorized" }
+        "403": { $ref: "#/components/responses/Problem" }
+        "404": { $ref: "#/components/responses/Problem" }
+        "409": { $ref: "#/components/responses/Problem" }
+        "422": { $ref: "#/components/responses/Problem" }
+        "429": { $ref: "#/components/responses/RetryLater" }
+        "500": { $ref: "#/components/responses/Problem" }
+        "502": { $ref: "#/components/responses/Problem" }
+        "503": { $ref: "#/components/responses/RetryLater" }
+        "504": { $ref: "#/components/responses/Problem" }
   /v1/topics:
     get:
       operationId: listTopics
@@ -383,6 +471,11 @@ components:
       description: The topic's name. RocketMQ's system topics are refused.
       schema: { type: string, pattern: "^[A-Za-z0-9_%|-]+$", maxLength: 127 }
       example: orders
+    Transaction:
+      name: transaction
+      in: path
+      required: true
+      schema: { $ref: "#/components/schemas/TransactionID" }
     Key:
       name: key
       in: query
@@ -502,6 +595,12 @@ components:
         application/json:
           schema: { $ref: "#/components/schemas/StreamReply" }
           example: { stored: 2, skipped: 0, failures: [] }
+    Transaction:
+      description: The transaction's state.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/TransactionReply" }
+          example: { state: committed, id: 5D41402ABC4B2A76B971000000019D91, topic: orders, transaction: order-7 }
     Topic:
       description: The topic as this sidecar sees it.
       content:
@@ -627,6 +726,12 @@ components:
         gets the first result with `replayed`. Another payload or `key` is `idempotency_mismatch`.
       minLength: 1
       examples: [order-7-paid]
+    TransactionID:
+      type: string
+      description: The caller's name for one transaction of a topic. It decides the message's id.
+      pattern: "^[A-Za-z0-9_.:-]+$"
+      maxLength: 128
+      examples: [order-7]
     Source:
       type: string
       description: A JSON Pointer into the payload, such as `/order/id`, or `header:NAME`. Nothing there is a 400.
@@ -699,8 +804,10 @@ components:
           description: |
             An open set: `stored`, `scheduled` for a delayed message, `queued` or `spooled`. In a batch or stream
             also `failed` (it never appears), `unknown` (it may) and `skipped` (it was invalid), each with `error`.
+            A transaction is `prepared`, `committed`, `rolled_back` or `unknown`. A recall is `recall_requested`.
         id: { type: string, minLength: 1, description: The id that consumers see (UNIQ_KEY). }
         topic: { type: string }
+        transaction: { type: string, description: "The caller's ID. A transaction's reply does not say where the message is." }
         partition:
           type: integer
           minimum: 0
@@ -709,6 +816,7 @@ components:
         queue: { type: integer, minimum: 0, description: Optional. }
         offset: { type: integer, format: int64, minimum: 0, description: "Optional. A scheduled message has none, and neither has one whose broker gave none." }
         deliver_at: { type: string, format: date-time, description: When a scheduled message is due. }
+        recall: { type: string, description: "The handle that withdraws a scheduled message, if its broker gave one." }
         unconfirmed:
           type: string
           enum: [flush, replica]
@@ -719,6 +827,10 @@ components:
       allOf:
         - $ref: "#/components/schemas/Result"
         - { type: object, required: [id, topic] }
+    TransactionReply:
+      allOf:
+        - $ref: "#/components/schemas/Result"
+        - { type: object, required: [id, topic, transaction] }
     BatchReply:
       type: object
       required: [results]
@@ -906,6 +1018,9 @@ components:
         - method_not_allowed
         - request_timeout
         - idempotency_in_progress
+        - transaction_not_found
+        - transaction_decided
+        - too_late
         - too_large
         - unsupported_media_type
         - idempotency_mismatch

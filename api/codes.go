@@ -22,6 +22,9 @@ const (
 	CodeMethodNotAllowed      Code = "method_not_allowed"
 	CodeRequestTimeout        Code = "request_timeout"
 	CodeIdempotencyInProgress Code = "idempotency_in_progress"
+	CodeTransactionNotFound   Code = "transaction_not_found"
+	CodeTransactionDecided    Code = "transaction_decided"
+	CodeTooLate               Code = "too_late"
 	CodeTooLarge              Code = "too_large"
 	CodeUnsupportedMediaType  Code = "unsupported_media_type"
 	CodeIdempotencyMismatch   Code = "idempotency_mismatch"
@@ -57,6 +60,9 @@ var statuses = map[Code]int{
 	CodeMethodNotAllowed:      http.StatusMethodNotAllowed,
 	CodeRequestTimeout:        http.StatusRequestTimeout,
 	CodeIdempotencyInProgress: http.StatusConflict,
+	CodeTransactionNotFound:   http.StatusNotFound,
+	CodeTransactionDecided:    http.StatusConflict,
+	CodeTooLate:               http.StatusConflict,
 	CodeTooLarge:              http.StatusRequestEntityTooLarge,
 	CodeUnsupportedMediaType:  http.StatusUnsupportedMediaType,
 	CodeIdempotencyMismatch:   http.StatusUnprocessableEntity,
@@ -97,8 +103,9 @@ func (c Code) Status() int {
 // After CodeOutcomeUnknown a retry may store a second copy.
 func (c Code) Retryable() bool {
 	switch c.Status() {
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests,
-		http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	case http.StatusConflict:
+		return c == CodeIdempotencyInProgress
+	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true
 	default:
 		return false

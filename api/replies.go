@@ -27,6 +27,18 @@ const (
 	StateSkipped State = "skipped"
 )
 
+// The states of a transaction, which can also be StateUnknown, and of a recall.
+const (
+	// StatePrepared means that a broker holds the message back until the transaction is decided.
+	StatePrepared State = "prepared"
+	// StateCommitted means that a broker has stored the message for its consumers.
+	StateCommitted State = "committed"
+	// StateRolledBack means that the message is discarded.
+	StateRolledBack State = "rolled_back"
+	// StateRecallRequested means that a broker has the request. It does not prove that there was such a message.
+	StateRecallRequested State = "recall_requested"
+)
+
 // A Result says what became of one message.
 type Result struct {
 	// Line is the message's place in a stream, from 1.
@@ -34,6 +46,8 @@ type Result struct {
 	State State  `json:"state"`
 	ID    string `json:"id,omitempty"`
 	Topic string `json:"topic,omitempty"`
+	// Transaction is the caller's ID. A transaction's Result does not say where the message is.
+	Transaction string `json:"transaction,omitempty"`
 
 	// Partition, Broker and Queue say where the message is, unless it is only queued or spooled.
 	Partition *int   `json:"partition,omitempty"`
@@ -42,6 +56,8 @@ type Result struct {
 	// Offset is set for a stored message, and DeliverAt for a scheduled one.
 	Offset    *int64    `json:"offset,omitempty"`
 	DeliverAt time.Time `json:"deliver_at,omitzero"`
+	// Recall is the handle that withdraws a scheduled message, if the broker gave one.
+	Recall string `json:"recall,omitempty"`
 	// Unconfirmed is "flush" or "replica" if the broker stored the message but could not confirm that step.
 	Unconfirmed string `json:"unconfirmed,omitempty"`
 	// Replayed is set if this is the result of an earlier send with the same idempotency key.

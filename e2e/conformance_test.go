@@ -41,7 +41,7 @@ func conformanceTarget(cluster *harness.Cluster) conformance.Target {
 func recordFrames(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
 	frames := conformance.Record(t, conformanceTarget(cluster))
-	dir := filepath.Join("..", "internal", "conformance", "testdata", string(cluster.Version))
+	dir := filepath.Join("..", "internal", "testkit", "conformance", "testdata", string(cluster.Version))
 	check(t, os.RemoveAll(dir))
 	check(t, os.MkdirAll(dir, 0o755))
 	for name, frame := range frames {

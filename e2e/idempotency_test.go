@@ -43,7 +43,7 @@ func wantCount(t *testing.T, cluster *harness.Cluster, topic string, want int64)
 func startPairOn(t *testing.T, cluster *harness.Cluster, flags ...string) pair {
 	t.Helper()
 	flags = append(flags, "--redis", startRedis(t).URL())
-	p := pair{cluster, startGateway(t, cluster, flags...), startGateway(t, cluster, flags...)}
+	p := pair{cluster: cluster, first: startGateway(t, cluster, flags...), second: startGateway(t, cluster, flags...)}
 	check(t, p.first.AwaitLog(t.Context(), "Redis answers"))
 	check(t, p.second.AwaitLog(t.Context(), "Redis answers"))
 	return p

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	for version, settings := range map[harness.Version]map[string]string{
-		harness.RocketMQ5: nil, harness.RocketMQ4: nil, harness.RocketMQ55: {"enableMixedMessageType": "true"},
+		harness.RocketMQ5: nil, harness.RocketMQ4: nil, harness.RocketMQ55: {"enableMixedMessageType": "true", "recallMessageEnable": "true"},
 	} {
 		sharedClusters[version] = sync.OnceValues(func() (*harness.Cluster, error) {
 			return lab.StartCluster(context.Background(), harness.ClusterConfig{Version: version, BrokerSettings: settings})

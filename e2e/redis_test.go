@@ -19,6 +19,7 @@ const redisPassword = "s3cret/with#odd@signs"
 // A pair is two sidecars that never refresh by themselves, so a change can reach the second only through Redis.
 type pair struct {
 	cluster       *harness.Cluster
+	config        harness.GatewayConfig
 	first, second *harness.Gateway
 }
 
@@ -32,10 +33,10 @@ func redisPasswordFile(t *testing.T) string {
 func startPair(t *testing.T, url string, env ...string) pair {
 	t.Helper()
 	p := pair{cluster: latestCluster(t)}
-	config := harness.GatewayConfig{Env: env, Args: []string{
+	p.config = harness.GatewayConfig{Env: env, Args: []string{
 		"--nameserver", p.cluster.NameServerList(), "--route-refresh", "1h", "--redis", url, "--redis-password-file", redisPasswordFile(t),
 	}}
-	p.first, p.second = startGatewayWith(t, config), startGatewayWith(t, config)
+	p.first, p.second = startGatewayWith(t, p.config), startGatewayWith(t, p.config)
 	check(t, p.first.AwaitLog(t.Context(), "Redis answers"))
 	check(t, p.second.AwaitLog(t.Context(), "Redis answers"))
 	return p
@@ -136,6 +137,7 @@ func TestRedisOverTLSWithARestrictedUser(t *testing.T) {
 	topic := p.share(t)
 	p.grow(t, topic)
 	p.storeOnce(t)
+	p.transact(t)
 	wantNoDenials(t, admin)
 
 	distrustful := startGateway(t, p.cluster, "--redis", "rediss://"+address)
@@ -208,6 +210,7 @@ func TestRedisCluster(t *testing.T) {
 		}
 	}
 	p.storeOnce(t)
+	p.transact(t)
 	for _, node := range nodes {
 		wantNoDenials(t, node)
 	}

@@ -45,6 +45,7 @@ func startGuardedCluster(t *testing.T, version harness.Version) guardedCluster {
 	if version == harness.RocketMQ5 {
 		config.BrokerFiles, config.BrokerSettings = nil, acl2Settings()
 	}
+	config.BrokerSettings["transactionCheckInterval"], config.BrokerSettings["transactionTimeOut"] = "4000", "500"
 	c := guardedCluster{ownCluster(t, config), files.CA}
 	c.grantRights(t)
 	return c
@@ -133,6 +134,7 @@ func TestBrokersWithTLSAndACL(t *testing.T) {
 			c := startGuardedCluster(t, version)
 			t.Run("sends work once the secret is corrected", c.testCorrectedSecret)
 			t.Run("rights hold singly and in batches", c.testRights)
+			t.Run("transactions", c.testTransactions)
 			t.Run("tail and find", c.testReading)
 			t.Run("certificates", c.testCertificates)
 			t.Run("doctor", c.testDoctor)

@@ -35,6 +35,8 @@ type exchange struct {
 	publishes bool
 	// admitted is set once messages may have been admitted, and so may be stored.
 	admitted bool
+	// mayBeStored is set if the request is about an earlier one's message.
+	mayBeStored bool
 	// refused is how many messages the problem keeps from the pool, where that is known.
 	refused int
 	// quiet keeps a failure out of the log.
@@ -82,6 +84,9 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) {
 	defer s.recycle(x)
 	s.route(x)
 	if x.problem != nil {
+		if x.mayBeStored {
+			x.problem.Outcome = api.OutcomeUnknown
+		}
 		s.report(x)
 		s.closeIfOverloaded(x)
 		x.reply = problemReply(w.Header(), x.problem)

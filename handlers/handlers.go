@@ -30,6 +30,10 @@ type Config struct {
 	// Spool describes a topic's part of the spool. With it, Publisher must take requests with Spool set.
 	// Without it, ack=spooled is refused.
 	Spool func(topic string) api.Spool
+	// Transactions, if set, needs a Publisher that takes messages with a Transaction. Without it, they are refused.
+	Transactions *Transactions
+	// Recall withdraws a delayed message by the Handle of its Result. With nil, the broker cannot.
+	Recall func(ctx context.Context, topic, handle string) error
 	// Ack gives a topic's default for the option ack. With nil that is "stored".
 	Ack func(topic string) api.Ack
 	// Ready answers /readyz; nil is always ready. A *producerpool.Error keeps its code,
@@ -79,6 +83,8 @@ func (c Config) Validate() error {
 		return errors.New("handlers: a Pool is required")
 	case c.Routes == nil:
 		return errors.New("handlers: Routes is required")
+	case c.Transactions != nil && (c.Publisher == nil || c.Transactions.Commit == nil || c.Transactions.Rollback == nil || c.Transactions.State == nil):
+		return errors.New("handlers: Transactions needs all of its functions, and a Publisher")
 	}
 	return nil
 }

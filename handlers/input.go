@@ -30,6 +30,11 @@ func (s *server) parseInput(x *exchange, route sendRoute, in *publish.Input) (pr
 			return problem
 		}
 	}
+	if in.Transaction != "" {
+		if problem := s.checkTransaction(x, in); problem != nil {
+			return problem
+		}
+	}
 	if in.Options.Ack == "" && s.Ack != nil {
 		in.Options.Ack = s.Ack(x.topic)
 	}
@@ -103,10 +108,14 @@ func (q *sendQuery) names() []string {
 	names := slices.Concat(publish.FieldNames(), []string{
 		publish.PropertyPrefix + "NAME", "key_from", "tag_from", "idempotency_key_from", "timeout", "ack", "when_down", "on_unknown", "reply", "on_invalid",
 	})
-	if q.route == streamRoute {
-		names = append(names, "format")
+	switch q.route {
+	case streamRoute:
+		return append(names, "format")
+	case singleRoute:
+		return append(names, "transaction")
+	default:
+		return names
 	}
-	return names
 }
 
 func (q *sendQuery) set(name, value string) error {
@@ -128,6 +137,12 @@ func (q *sendQuery) set(name, value string) error {
 			return errors.New("is for /stream; leave it out, or send the request there")
 		}
 		return setWord(&q.Options.Format, value)
+	case "transaction":
+		if q.route != singleRoute {
+			return errors.New("takes one message; send each to /messages, under an ID of its own")
+		}
+		id, err := parseTransaction(value)
+		return cmp.Or(err, publish.SetText(&q.Transaction, id))
 	case "key_from":
 		return publish.SetOnce(&q.keyFrom, value, parseSource)
 	case "tag_from":

@@ -25,6 +25,11 @@ func (s *server) postMessage(x *exchange) (reply, *api.Problem) {
 	if problem != nil {
 		return reply{}, problem
 	}
+	if batch.Transaction != "" {
+		return s.success(&batch.Options, false, appendTransaction(x.buffer[:0], &api.Result{
+			State: api.State(results[0].Outcome.String()), ID: results[0].ID, Topic: x.topic, Transaction: batch.Transaction, Unconfirmed: results[0].Unconfirmed,
+		})), nil
+	}
 	body := appendResult(x.buffer[:0], x.topic, &results[0])
 	return s.success(&batch.Options, isAccepted(&results[0]), append(body, '\n')), nil
 }

@@ -75,7 +75,7 @@ func describeResult(topic string, result *producerpool.Result) api.Result {
 	if result.Partition >= 0 {
 		described.Partition = &result.Partition
 	}
-	described.DeliverAt, described.Unconfirmed = wireTime(result.DeliverAt), result.Unconfirmed
+	described.DeliverAt, described.Recall, described.Unconfirmed = wireTime(result.DeliverAt), result.Handle, result.Unconfirmed
 	if described.State == api.StateStored && result.Offset >= 0 {
 		described.Offset = &result.Offset
 	}
@@ -150,6 +150,9 @@ func appendResult(b []byte, topic string, result *producerpool.Result) []byte {
 		b = append(wireTime(result.DeliverAt).AppendFormat(b, time.RFC3339Nano), '"')
 	} else if result.Offset >= 0 {
 		b = appendNumber(b, `,"offset":`, result.Offset)
+	}
+	if result.Handle != "" {
+		b = appendText(b, `,"recall":`, result.Handle)
 	}
 	if result.Unconfirmed != "" {
 		b = appendText(b, `,"unconfirmed":`, result.Unconfirmed)

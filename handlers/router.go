@@ -39,6 +39,14 @@ func (s *server) addRoutes(r chi.Router) {
 		post(r, "/v1/topics/{topic}/stream", s.postStream)
 	})
 	r.Group(func(r chi.Router) {
+		r.Use(guard(mayBeStored), callers, topic, guard(s.requestSlots(freePublishSlots), s.reserveHeaders))
+		steps := cmp.Or(s.Transactions, &Transactions{})
+		post(r, "/v1/topics/{topic}/transactions/{transaction}/commit", s.transactionStep(steps.Commit))
+		post(r, "/v1/topics/{topic}/transactions/{transaction}/rollback", s.transactionStep(steps.Rollback))
+		get(r, "/v1/topics/{topic}/transactions/{transaction}", s.transactionStep(steps.State))
+		post(r, "/v1/topics/{topic}/recall", s.recall)
+	})
+	r.Group(func(r chi.Router) {
 		r.Use(callers, guard(s.requestSlots(freeOtherSlots), s.reserveHeaders))
 		get(r, "/v1/topics", s.listTopics)
 		get(r.With(topic), "/v1/topics/{topic}", s.getTopic)
@@ -79,12 +87,16 @@ func guard(checks ...func(*exchange) *api.Problem) func(http.Handler) http.Handl
 	}
 }
 
-func (s *server) readTopic(x *exchange) *api.Problem {
-	name := x.routing.chi.URLParam("topic")
-	var err error
-	if x.r.URL.RawPath != "" {
-		name, err = url.PathUnescape(name)
+func (x *exchange) pathParameter(name string) (string, error) {
+	value := x.routing.chi.URLParam(name)
+	if x.r.URL.RawPath == "" {
+		return value, nil
 	}
+	return url.PathUnescape(value)
+}
+
+func (s *server) readTopic(x *exchange) *api.Problem {
+	name, err := x.pathParameter("topic")
 	switch {
 	case err != nil:
 	case name == "":

@@ -36,6 +36,8 @@ type Encoded struct {
 	Class int
 	// Alone is set if the message can share a batch with no other.
 	Alone bool
+	// Pipelined lets a message that is Alone be in flight beside others like it, unless they have its key.
+	Pipelined bool
 	// Kind names what a broker checks only when it is sent one message. A kind is sent singly until the
 	// broker has stored one, and again after each refresh of the route. Zero means no such check.
 	Kind int
@@ -61,9 +63,9 @@ type Verdict struct {
 	Offset int64
 	// Queue is set if the broker stored the messages in another queue than the batch named.
 	Queue *int
-	// DeliverAt and Unconfirmed are those of the Result.
-	DeliverAt   time.Time
-	Unconfirmed string
+	// These are those of the Result.
+	DeliverAt           time.Time
+	Unconfirmed, Handle string
 
 	// Err is required, unless the Outcome is Stored.
 	Err *Error

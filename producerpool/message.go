@@ -28,6 +28,10 @@ type Message struct {
 	// does not suppress repeats.
 	IdempotencyKey string
 
+	// Transaction makes it a half message, which the broker holds back until it is committed. The id is then a
+	// function of the topic and this name. The pool itself commits nothing.
+	Transaction string
+
 	// FromSpool is set by a spool on every message of a request that it delivers.
 	FromSpool *SpoolEntry
 

@@ -78,7 +78,7 @@ func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
 	}
 	*it.result = Result{
 		Outcome: Stored, ID: it.result.ID, Partition: partition, Broker: queue.Broker, Queue: queue.ID,
-		Offset: offset, DeliverAt: v.DeliverAt, Unconfirmed: v.Unconfirmed,
+		Offset: offset, DeliverAt: v.DeliverAt, Unconfirmed: v.Unconfirmed, Handle: v.Handle,
 	}
 	if entry := it.message.FromSpool; entry != nil {
 		entry.stored.Store(true)

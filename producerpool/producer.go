@@ -160,7 +160,7 @@ func (t *topic) fillBatch(p *partition, now time.Time) bool {
 			break
 		}
 		p.dequeue(it)
-		it.state = inFlight
+		it.state, a.pipelined = inFlight, a.pipelined || it.message.encoded.Pipelined
 		it.call.inFlight++
 		a.items, a.Messages = append(a.items, it), append(a.Messages, it.message)
 		a.keyed = a.keyed || it.message.Keyed()
@@ -176,7 +176,11 @@ func (t *topic) fillBatch(p *partition, now time.Time) bool {
 	return true
 }
 
+// mayShareBatch is also true for two messages that may be pipelined in one attempt.
 func (b *broker) mayShareBatch(first, next *item) bool {
+	if first.message.encoded.Pipelined {
+		return next.message.encoded.Pipelined
+	}
 	return b.mayBatch(first) && b.mayBatch(next) && first.message.encoded.Class == next.message.encoded.Class
 }
 

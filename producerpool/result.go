@@ -17,9 +17,14 @@ const (
 	Queued
 	// Spooled means that a stage has the message on disk, and will deliver it. The pool itself never gives it.
 	Spooled
+	// Prepared, Committed and RolledBack are the states of a message's Transaction, as a stage knows them.
+	// The pool itself gives none of them: it has Stored the half message.
+	Prepared
+	Committed
+	RolledBack
 )
 
-// String returns "unknown", "not_stored", "stored", "queued" or "spooled".
+// String returns the name as the API spells it, such as "not_stored".
 func (o Outcome) String() string {
 	switch o {
 	case NotStored:
@@ -30,6 +35,12 @@ func (o Outcome) String() string {
 		return "queued"
 	case Spooled:
 		return "spooled"
+	case Prepared:
+		return "prepared"
+	case Committed:
+		return "committed"
+	case RolledBack:
+		return "rolled_back"
 	default:
 		return "unknown"
 	}
@@ -50,6 +61,9 @@ type Result struct {
 	DeliverAt time.Time
 	// Unconfirmed is "flush" or "replica" if the broker stored the message but could not confirm that step.
 	Unconfirmed string
+	// Handle is the Backend's name for a message that the broker holds back. A delayed message is recalled by it,
+	// and a half message is committed by it.
+	Handle string
 
 	// Replayed is set by a stage that suppresses repeats, if this is the result of an earlier send.
 	Replayed bool
@@ -93,6 +107,9 @@ const (
 	CodeIdempotencyMismatch   Code = "idempotency_mismatch"
 	CodeIdempotencyInProgress Code = "idempotency_in_progress"
 )
+
+// CodeTooLate refuses the recall of a message that is due. The pool itself never gives it.
+const CodeTooLate Code = "too_late"
 
 // Limits that were reached.
 const (

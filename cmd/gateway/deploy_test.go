@@ -121,9 +121,10 @@ func TestComposeHeapsAreConsistent(t *testing.T) {
 // everyMetric returns /metrics once a gateway has produced every metric.
 func everyMetric(t *testing.T) string {
 	t.Helper()
-	gateway, cluster := serve(t, "--route-refresh=50ms", "--spool-dir", t.TempDir(), "--redis=redis://"+miniredis.RunT(t).Addr())
+	gateway, cluster := serve(t, "--route-refresh=50ms", "--spool-dir", t.TempDir(), "--redis=redis://"+miniredis.RunT(t).Addr(),
+		"--transaction-group=shop", answeringChecks(t, "unknown"))
 	cluster.CreateTopic("orders", 1)
-	expect(t, gateway.publish("orders", ""), "200 OK")
+	expect(t, gateway.publish("orders", "transaction=a"), "200 OK")
 	cluster.CreateTopic("orders", 2)
 	cluster.Broker("broker-a").Freeze()
 	expect(t, gateway.publish("orders", "partition=0&ack=queued&timeout=500ms"), "202")

@@ -18,10 +18,11 @@ import (
 
 // A recording is all that a sidecar left in Redis.
 type recording struct {
-	AtMillis int64                        `json:"at_millis"`
-	Hashes   map[string]map[string]string `json:"hashes"`
-	Streams  map[string][][]string        `json:"streams"`
-	Strings  map[string]string            `json:"strings"`
+	AtMillis   int64                         `json:"at_millis"`
+	Hashes     map[string]map[string]string  `json:"hashes"`
+	Streams    map[string][][]string         `json:"streams"`
+	Strings    map[string]string             `json:"strings"`
+	SortedSets map[string]map[string]float64 `json:"sorted_sets"`
 }
 
 func recordingOfFormat1(t *testing.T) (r recording) {
@@ -56,6 +57,12 @@ func (r recording) restore(t *testing.T) *miniredis.Miniredis {
 	for key, value := range r.Strings {
 		must(t, redis.Set(key, value))
 	}
+	for key, scores := range r.SortedSets {
+		for member, score := range scores {
+			_, err := redis.ZAdd(key, score, member)
+			must(t, err)
+		}
+	}
 	return redis
 }
 
@@ -83,8 +90,11 @@ func record(t *testing.T) recording {
 	expect(t, steer("grown", "refresh"), "200 OK")
 	cluster.Broker("broker-b").Stop()
 	expect(t, steer("held", "refresh"), `"writable":false`)
+	return recordingOf(t, redis)
+}
 
-	r := recording{time.Now().UnixMilli(), map[string]map[string]string{}, map[string][][]string{}, map[string]string{}}
+func recordingOf(t *testing.T, redis *miniredis.Miniredis) recording {
+	r := recording{time.Now().UnixMilli(), map[string]map[string]string{}, map[string][][]string{}, map[string]string{}, map[string]map[string]float64{}}
 	for _, key := range redis.Keys() {
 		var err error
 		switch redis.Type(key) {
@@ -101,6 +111,10 @@ func record(t *testing.T) recording {
 			for _, entry := range entries {
 				r.Streams[key] = append(r.Streams[key], entry.Values)
 			}
+		case "zset":
+			var live map[string]float64
+			live, err = redis.SortedSet(key)
+			r.SortedSets[key] = maps.Clone(live)
 		default:
 			r.Strings[key], err = redis.Get(key)
 		}
@@ -140,8 +154,15 @@ func (r recording) shape() surface {
 			s.add("%s %q", key, values)
 		}
 	}
-	for key := range maps.Keys(r.Strings) {
+	for key, text := range r.Strings {
 		s.add("%s", key)
+		var value any
+		if stamp := strings.Index(text, "{"); stamp >= 0 && json.Unmarshal([]byte(text[stamp:]), &value) == nil {
+			walk(fmt.Sprint(key, " after ", stamp, " bytes"), value)
+		}
+	}
+	for key, scores := range r.SortedSets {
+		s.add("%s %q", key, slices.Sorted(maps.Keys(scores)))
 	}
 	return s
 }
@@ -187,8 +208,13 @@ func TestRedisEntriesOfFormat1StillOpen(t *testing.T) {
 // During a rolling upgrade, old sidecars read what new ones write.
 func TestRedisEntriesAreStillWrittenInFormat1(t *testing.T) {
 	t.Parallel()
-	written := record(t).shape().lines()
-	for _, line := range recordingOfFormat1(t).shape().lines() {
+	record(t).expectShapeOf(t, recordingOfFormat1(t))
+}
+
+func (r recording) expectShapeOf(t *testing.T, released recording) {
+	t.Helper()
+	written := r.shape().lines()
+	for _, line := range released.shape().lines() {
 		if !slices.Contains(written, line) {
 			t.Errorf("this build no longer writes %s", line)
 		}

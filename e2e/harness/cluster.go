@@ -160,6 +160,24 @@ func (c *Cluster) NameServerAddresses() []string {
 // NameServerList is NameServerAddresses as RocketMQ and --nameserver take it.
 func (c *Cluster) NameServerList() string { return strings.Join(c.NameServerAddresses(), ";") }
 
+// Admin runs a command of mqadmin, and returns what it prints.
+func (c *Cluster) Admin(ctx context.Context, args ...string) (string, error) {
+	p, err := c.newProcess("mqadmin")
+	if err != nil {
+		return "", err
+	}
+	tools := &server{Process: p}
+	if err := tools.writeFiles(map[string]string{"conf/logback_tools.xml": logback}); err != nil {
+		return "", err
+	}
+	args = slices.Concat([]string{"org.apache.rocketmq.tools.command.MQAdminStartup"}, args, []string{"-n", c.NameServerList()})
+	if err := p.launch(ctx, c.javaCommand(p, c.config.ClientJVMFlags, args...), func() error { return nil }); err != nil {
+		return "", err
+	}
+	_, err = p.Wait(ctx)
+	return p.Log(), err
+}
+
 func (c *Cluster) name() string {
 	return cmp.Or(c.config.BrokerSettings["brokerClusterName"], "DefaultCluster")
 }

@@ -71,6 +71,9 @@ func (g *gateway) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := g.openTransactions(counters); err != nil {
+		return err
+	}
 	return g.openServers(ctx, counters)
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"mqgateway/internal/backend/rocketmq/embedded"
@@ -28,7 +29,9 @@ func Dev(ctx context.Context, options Options, stdout io.Writer, quiet bool) err
 	printer.queue.output = printer
 	defer printer.queue.flush()
 
-	clusterConfig := embedded.Config{MaxBytes: devStoreMiB << 20}
+	clusterConfig := embedded.Config{MaxBytes: devStoreMiB << 20, Settings: map[string]string{
+		wire.SettingCheckInterval: "5000", wire.SettingRecall: "true", wire.SettingTraceTopic: strconv.FormatBool(options.Settings.MessageTrace),
+	}}
 	if !quiet {
 		clusterConfig.OnStore = printer.printStored
 	}
@@ -123,6 +126,9 @@ func (p *devPrinter) printf(format string, args ...any) {
 }
 
 func (p *devPrinter) printStored(stored embedded.Stored) {
+	if stored.Topic == wire.TraceTopic {
+		return
+	}
 	body, err := wire.Decompress(stored.SysFlag, stored.Body, maxUnpackedBytes)
 	if err != nil {
 		body = []byte("(compressed)")

@@ -17,6 +17,8 @@ func rocketMQConfig(c *config.Config, logger *slog.Logger) rocketmq.Config {
 		NameServers:       c.NameServers,
 		BrokerAddresses:   c.BrokerAddresses,
 		ProducerGroup:     c.ProducerGroup,
+		TransactionGroup:  c.TransactionGroup,
+		MessageTrace:      c.MessageTrace,
 		Namespace:         c.Namespace,
 		NamespaceInHeader: c.NamespaceMode == "header",
 		DelayLevels:       c.DelayLevels,
@@ -30,8 +32,9 @@ func rocketMQConfig(c *config.Config, logger *slog.Logger) rocketmq.Config {
 // rocketMQChecks are RocketMQ's rules for the values of settings.
 func rocketMQChecks() config.Checks {
 	return config.Checks{
-		"producer-group": rocketMQName(rocketmq.MaxGroupBytes),
-		"namespace":      rocketMQName(rocketmq.MaxNamespaceBytes),
+		"producer-group":    rocketMQName(rocketmq.MaxGroupBytes),
+		"transaction-group": rocketMQName(rocketmq.MaxGroupBytes),
+		"namespace":         rocketMQName(rocketmq.MaxNamespaceBytes),
 		"key-property": func(name string) error {
 			if err := rocketmq.ValidateKeyProperty(name); err != nil {
 				return fmt.Errorf("must be a free property name, or none: %w", err)

@@ -16,7 +16,7 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 	g.onClose(func() { g.warnIf(flushSpans(), "exporting the last spans") })
 	config := handlers.Config{
 		Pool:           g.pool,
-		Publisher:      g.publisher,
+		Publisher:      g.first,
 		Routes:         g.routes,
 		Ack:            func(topic string) api.Ack { return api.Ack(g.Settings.Topic(topic).Ack) },
 		Ready:          g.ready,
@@ -34,8 +34,9 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		Logger: g.Logger,
 	}
 	if g.spool != nil {
-		config.Publisher, config.Spool = g.spool, g.spool.Describe
+		config.Spool = g.spool.Describe
 	}
+	g.offerTransactions(&config)
 	public, err := handlers.New(config)
 	if err != nil {
 		return err
@@ -48,7 +49,7 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 }
 
 func (g *gateway) openOpsServer(ctx context.Context, counters *telemetry.Counters, public http.Handler) (err error) {
-	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, Spool: g.spool, LogDropped: g.log.dropped.Load, Version: g.Version}
+	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, Spool: g.spool, Transactions: g.transactions != nil, LogDropped: g.log.dropped.Load, Version: g.Version}
 	config := ops.Config{
 		Public: public, Version: g.Version, Fleet: g.Settings.Fleet(), Ready: g.ready,
 		Counters: counters, Pool: g.pool, Routes: g.routes, Client: g.client, Spool: g.spool,

@@ -38,6 +38,7 @@ func (g *gateway) openSpool(counters *telemetry.Counters) error {
 	})
 	if err == nil {
 		g.onClose(g.spool.Close)
+		g.first = g.spool
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"mqgateway/internal/redisconn"
 	"mqgateway/internal/spool"
 	"mqgateway/internal/telemetry"
+	"mqgateway/internal/transaction"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -25,6 +26,10 @@ type stages struct {
 	checker   *msgcheck.Checker
 	// spool comes before the publisher. It is nil without --spool-dir.
 	spool *spool.Spool
+	// transactions comes before the spool. It is nil without --transaction-group.
+	transactions *transaction.Coordinator
+	// first is the stage that gets the handlers' messages.
+	first transaction.Stage
 }
 
 // openStages opens each stage after the one that it passes messages to.
@@ -53,6 +58,9 @@ func (g *gateway) drainStages(ctx context.Context, timeout time.Duration) {
 	}
 	g.warnIf(g.pool.Close(drain), "the drain did not finish within --drain-timeout")
 	g.publisher.CancelWaits()
+	if g.transactions != nil {
+		g.transactions.CancelWaits()
+	}
 	g.checker.Close()
 	close(g.drained)
 }
@@ -132,6 +140,7 @@ func (g *gateway) openPublisher(counters *telemetry.Counters) {
 	}
 	g.publisher = idempotency.New(keys)
 	g.onClose(g.publisher.Close)
+	g.first = g.publisher
 }
 
 func (g *gateway) openChecker() {

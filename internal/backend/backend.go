@@ -11,7 +11,8 @@ import (
 	"mqgateway/routecache"
 )
 
-// A Client talks to one cluster, and is safe for concurrent use. It may also be a Finder and a Checker.
+// A Client talks to one cluster, and is safe for concurrent use. It may also be a Finder, a Checker,
+// a Transactor and a Recaller.
 type Client interface {
 	routecache.Source
 	producerpool.Backend
@@ -64,10 +65,10 @@ type Checker interface {
 	TopicType(ctx context.Context, topic string, route routecache.Route) (TopicType, error)
 }
 
-// A TopicType says why a topic's consumers cannot use a plain, a keyed or a delayed message.
+// A TopicType says why a topic's consumers cannot use a plain, a keyed, a delayed or a half message.
 // A nil field means that they can.
 type TopicType struct {
-	Plain, Keyed, Delayed *producerpool.Error
+	Plain, Keyed, Delayed, Half *producerpool.Error
 	// Hidden says why the broker answered without the type.
 	Hidden error
 }

@@ -36,6 +36,7 @@ type Config struct {
 	Namespace       string
 	NamespaceMode   string
 	DelayLevels     []time.Duration
+	MessageTrace    bool
 
 	AccessKey, SecretKey Secret
 	BrokerTLS            TLS
@@ -52,6 +53,11 @@ type Config struct {
 	// SpoolDir is "" without a spool.
 	SpoolDir      string
 	SpoolMaxBytes int64
+
+	// TransactionGroup is "" without transactions. Under `gateway dev` there need be no TransactionCheckURL with it.
+	TransactionGroup    string
+	TransactionCheckURL *url.URL
+	TransactionWindow   time.Duration
 
 	ShutdownDelay time.Duration
 	DrainTimeout  time.Duration

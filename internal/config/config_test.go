@@ -65,7 +65,13 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 		"listen": "unix:/run/g.sock", "ops-listen": "OFF", "nameserver": "b:1", "broker-address": "a:1=b:2",
 		"redis": "redis://other", "allow-anonymous": "Yes", "auto-create": "FALSE", "key-hold": "Forever",
 		"delay-levels": "1s,2D", "strict": "yes", "broker-tls": "on", "broker-tls-insecure": "True",
+		"message-trace": "Yes", "transaction-check-url": "HTTPS://app:8443/check?v=1",
 		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret", "DIR": "/var/spool",
+	}
+	// Other settings are refused without these.
+	companions := []string{
+		"nameserver=a:1", "redis=redis://cache", "access-key-file=a", "secret-key-file=b", "tls-cert-file=c", "tls-key-file=d", "spool-dir=e",
+		"transaction-check-url=http://app", "transaction-group=f",
 	}
 	for _, s := range new(Config).definitions() {
 		text, ok := samples[s.name]
@@ -75,13 +81,13 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 			text = samples[s.value.placeholder]
 		}
 		base := ""
-		for _, needed := range []string{"nameserver=a:1", "redis=redis://cache", "access-key-file=a", "secret-key-file=b", "tls-cert-file=c", "tls-key-file=d", "spool-dir=e"} {
+		for _, needed := range companions {
 			if !strings.HasPrefix(needed, s.name+"=") {
 				base += " --" + needed
 			}
 		}
 		flagged := mustLoad(t, given{args: base + " --" + s.name + " " + text})
-		if reflect.DeepEqual(flagged, mustLoad(t, given{args: "--nameserver=a:1 --redis=redis://cache --access-key-file=a --secret-key-file=b --tls-cert-file=c --tls-key-file=d --spool-dir=e"})) {
+		if reflect.DeepEqual(flagged, mustLoad(t, given{args: "--" + strings.Join(companions, " --")})) {
 			t.Errorf("--%s %s changes nothing", s.name, text)
 		}
 		for _, in := range []given{
@@ -211,6 +217,9 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		"but redis is not":              {args: "--redis-password-file x"},
 		"keep one":                      {args: "--redis-password-file x --redis redis://:hunter2@a"},
 		"(from the flag --redis) must":  {args: "--redis redis://:hunter2"},
+		"add --transaction-group":       {args: "--transaction-check-url http://a:hunter2@app/check"},
+		"add --transaction-check-url":   {args: "--transaction-group shop"},
+		"must be a URL with http://":    {args: "--transaction-group shop --transaction-check-url a:hunter2@app/check"},
 		"not valid YAML":                {file: "redis: redis://:hunter2@a\nlinger: [1s"},
 		"already defined":               {file: "linger: 1s\nlinger: 2s"},
 		"several YAML documents":        {file: "linger: 1s\n---\nlinger: 2s"},

@@ -169,7 +169,7 @@ func (c *Config) check(command Command, chosen inputs, variables map[string]stri
 	if command == Read {
 		return errors.Join(problems...)
 	}
-	problems = append(problems, c.checkCallers(chosen), c.checkTopic(command, chosen))
+	problems = append(problems, c.checkCallers(chosen), c.checkTopic(command, chosen), c.checkTransactions(command, chosen))
 	switch origin := chosen["redis-password-file"].origin; {
 	case c.RedisPasswordFile == "":
 	case c.Redis == nil:

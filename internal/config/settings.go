@@ -80,6 +80,7 @@ func (c *Config) definitions() []*setting {
 		{"Routes", c.routeSettings()},
 		{"Sending", c.sendSettings()},
 		{"Outages", c.outageSettings()},
+		{"Transactions", c.transactionSettings()},
 		{"Limits", c.limitSettings()},
 		{"Process", c.processSettings()},
 	} {
@@ -129,6 +130,10 @@ func (c *Config) rocketMQSettings() []*setting {
 		list: true, sendOnly: true, realCluster: true,
 		help:  "The brokers' `messageDelayLevel`, used for a broker that does not report its own.",
 		value: into("LIST", parseDurations, &c.DelayLevels),
+	}, {
+		name: "message-trace", byDefault: "false", sendOnly: true,
+		help:  "Write RocketMQ's own record of each send, for its dashboard and `mqadmin`. A broker must have `traceTopicEnable=true`.",
+		value: into("", ParseSwitch, &c.MessageTrace),
 	}}
 }
 

@@ -43,10 +43,11 @@ type receipt struct {
 	Offset      int64  `json:"offset"`
 	DeliverAt   int64  `json:"deliver_at,omitempty"`
 	Unconfirmed string `json:"unconfirmed,omitempty"`
+	Recall      string `json:"recall,omitempty"`
 }
 
 func receiptOf(r *producerpool.Result) *receipt {
-	stored := &receipt{Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed}
+	stored := &receipt{Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed, Recall: r.Handle}
 	if !r.DeliverAt.IsZero() {
 		stored.DeliverAt = r.DeliverAt.UnixMilli()
 	}
@@ -56,7 +57,7 @@ func receiptOf(r *producerpool.Result) *receipt {
 func (r *receipt) replay() producerpool.Result {
 	result := producerpool.Result{
 		Outcome: producerpool.Stored, Replayed: true,
-		Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed,
+		Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed, Handle: r.Recall,
 	}
 	if r.DeliverAt != 0 {
 		result.DeliverAt = time.UnixMilli(r.DeliverAt)

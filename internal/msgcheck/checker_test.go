@@ -65,7 +65,7 @@ func TestStrictRefusesWhatOtherwisePasses(t *testing.T) {
 		{"DELAY", "key=k", "x", nil, "delay"},
 		{"DELAY", "delay_level=1", "x", nil, ""},
 		{"DELAY", "deliver_at=2001-01-01T00:00:00Z", "x", nil, ""},
-		{"TRANSACTION", "", "x", nil, "topic"},
+		{"TRANSACTION", "", "x", nil, "transaction"},
 		{"MIXED", "", "x", nil, ""},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {

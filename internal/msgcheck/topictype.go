@@ -20,11 +20,14 @@ const (
 	plain shape = 1 << iota
 	keyed
 	delayed
+	half
 )
 
 // shapeOf lets a delay count for more than a key, as RocketMQ's Proxy does.
 func shapeOf(m *producerpool.Message) shape {
 	switch {
+	case m.Transaction != "":
+		return half
 	case m.Delay > 0 || m.DelayLevel > 0 || !m.DeliverAt.IsZero():
 		return delayed
 	case m.Keyed():
@@ -41,7 +44,7 @@ type knownType struct {
 
 // fault says why one of the shapes does not fit the type, or is nil.
 func (k *knownType) fault(shapes shape) *producerpool.Error {
-	for i, fault := range [...]*producerpool.Error{k.Plain, k.Keyed, k.Delayed} {
+	for i, fault := range [...]*producerpool.Error{k.Plain, k.Keyed, k.Delayed, k.Half} {
 		if fault != nil && shapes&(1<<i) != 0 {
 			return fault
 		}

@@ -191,7 +191,7 @@ func (b *Batch) Send() ([]producerpool.Result, *api.Problem) {
 	results, problem := b.builder.pipeline.send(b.builder.ctx, &b.Input, &b.request)
 	// Only an acknowledgement, by a broker or the disk, proves that no write is still reading a message.
 	b.inUse = slices.ContainsFunc(results, func(r producerpool.Result) bool {
-		return r.Outcome != producerpool.Stored && r.Outcome != producerpool.Spooled
+		return !Succeeded(&r) || r.Outcome == producerpool.Queued
 	})
 	return results, problem
 }

@@ -99,7 +99,7 @@ func (b *builder) fromPayload(payload []byte, m *producerpool.Message) *api.Prob
 
 // finish is the last step of every message.
 func (b *builder) finish(fields *api.MessageFields, m *producerpool.Message) *api.Problem {
-	m.Payload = b.payload
+	m.Payload, m.Transaction = b.payload, b.Transaction
 	if room := len(fields.Properties); room > 0 {
 		if b.Trace != (Trace{}) {
 			room += 2

@@ -58,6 +58,8 @@ type Input struct {
 	// Fields are the defaults of every message.
 	Fields  api.MessageFields
 	Options api.SendOptions
+	// Transaction is the ID under which a single message is to be prepared, or "".
+	Transaction string
 	// These say where in its payload a message's field is, if the message does not give the field.
 	KeyFrom, TagFrom, IdempotencyKeyFrom *Source
 	// FallbackKey, if set, gives the key of a message that still has none after KeyFrom.
@@ -101,5 +103,5 @@ func (p *Pipeline) send(ctx context.Context, in *Input, request *producerpool.Re
 
 // Succeeded reports whether a message needs no sending again.
 func Succeeded(result *producerpool.Result) bool {
-	return result.Outcome == producerpool.Stored || result.Outcome == producerpool.Queued || result.Outcome == producerpool.Spooled
+	return result.Outcome != producerpool.Unknown && result.Outcome != producerpool.NotStored
 }

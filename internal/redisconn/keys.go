@@ -13,6 +13,17 @@ func IdempotencyKey(fleet, topic, id string) string {
 	return keyPrefix + fleet + ":idem:" + topic + ":" + id
 }
 
+// TransactionKey holds the record of a transaction, whose name is TOPIC:ID. The braces keep it in
+// one slot of a Redis Cluster with its shard's DueTransactionsKey.
+func TransactionKey(fleet string, shard int, name string) string {
+	return keyPrefix + "{" + fleet + ":" + strconv.Itoa(shard) + "}:txn:" + name
+}
+
+// DueTransactionsKey lists a group's open transactions of one shard.
+func DueTransactionsKey(fleet string, shard int, group string) string {
+	return keyPrefix + "{" + fleet + ":" + strconv.Itoa(shard) + "}:txn-due:" + group
+}
+
 // ChangesKey is the stream of changed topics. The braces keep it in EpochKey's slot of a Redis Cluster.
 func ChangesKey(fleet string) string { return keyPrefix + "{" + fleet + "}:changes" }
 

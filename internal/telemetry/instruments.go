@@ -26,6 +26,8 @@ type instruments struct {
 	spoolDead, spoolDamaged             metric.Int64ObservableCounter
 	brokerUp, spoolMessages, spoolBytes metric.Int64ObservableGauge
 	spoolOldest                         metric.Float64ObservableGauge
+
+	transactions, transactionChecks metric.Int64ObservableCounter
 }
 
 func registerInstruments(meter metric.Meter, config MetricsConfig) error {
@@ -64,6 +66,9 @@ func registerInstruments(meter metric.Meter, config MetricsConfig) error {
 		spoolOldest:   seconds("gateway.spool.oldest", "Age of the oldest spooled message."),
 		spoolDead:     counter("gateway.spool.dead", "Spooled messages that were refused for good, and kept as dead letters."),
 		spoolDamaged:  counter("gateway.spool.damaged", "Records and files of the spool that were found damaged or missing."),
+
+		transactions:      counter("gateway.transactions", "Transactions by the state that they reached, and by who caused that."),
+		transactionChecks: counter("gateway.transaction.checks", "Questions to the application, by its answer. A failure counts as unknown."),
 	}
 	_, err := meter.RegisterCallback(in.observe, all...)
 	return errors.Join(append(problems, err)...)
@@ -74,6 +79,9 @@ func (in *instruments) observe(_ context.Context, observer metric.Observer) erro
 	in.observeState(observer)
 	if in.Spool != nil {
 		in.observeSpool(observer)
+	}
+	if in.Transactions {
+		in.observeTransactions(observer)
 	}
 	for _, counters := range in.Counters.labels.all() {
 		in.observeCounters(observer, counters)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -16,6 +17,7 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
 	"mqgateway/internal/spool"
+	"mqgateway/internal/transaction"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -26,11 +28,15 @@ type Counters struct {
 	labels topicLabels
 	// failedDurations maps error codes to *histogram. It has no topic label, because each pair would add 20 series.
 	failedDurations sync.Map
+	answers         map[transaction.Decision]*atomic.Int64
 }
 
 // NewCounters asks routes which topics exist. Only those get a label, so a mistyped name adds no series.
 func NewCounters(routes *routecache.Cache) *Counters {
-	return &Counters{routes: routes, labels: topicLabels{other: newTopicCounters(otherTopics)}}
+	return &Counters{
+		routes: routes, labels: topicLabels{other: newTopicCounters(otherTopics)},
+		answers: map[transaction.Decision]*atomic.Int64{transaction.Commit: {}, transaction.Rollback: {}, transaction.Unknown: {}},
+	}
 }
 
 // Settled counts the final results of one send, and times it.
@@ -110,6 +116,8 @@ type MetricsConfig struct {
 	Pool     *producerpool.Pool
 	// Spool is nil without one, which leaves its metrics out.
 	Spool *spool.Spool
+	// Without Transactions, their metrics are left out.
+	Transactions bool
 	// RedisUp is nil without Redis, which leaves gateway_redis_up out.
 	RedisUp func() bool
 	// LogDropped counts the log lines that could not be written.

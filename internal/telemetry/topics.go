@@ -28,10 +28,11 @@ type topicCounters struct {
 	cleanCutovers, uncleanCutovers atomic.Int64
 	durations                      histogram // of sends that stored every message
 
-	mu        sync.Mutex
-	failures  map[failure]int64 // bounded by the catalogue of codes
-	lastError LastError
-	history   *history // nil until the first sample with traffic
+	mu           sync.Mutex
+	failures     map[failure]int64         // bounded by the catalogue of codes
+	transactions map[transactionStep]int64 // nil until the first
+	lastError    LastError
+	history      *history // nil until the first sample with traffic
 }
 
 func newTopicCounters(label string) *topicCounters {

@@ -92,9 +92,13 @@ func typeFaults(name string) (t backend.TopicType) {
 	case wire.TypeDelay:
 		t.Plain = fault("delay", "and the message has no delay; give it one of delay, deliver_at and delay_level")
 		t.Keyed = t.Plain
+		t.Half = fault("transaction", "and a transaction cannot have a delay; send it to a topic of the type TRANSACTION")
+	case wire.TypeTransaction:
+		t.Plain = fault("transaction", "and the message belongs to none; send it with transaction=ID")
+		t.Keyed, t.Delayed = t.Plain, t.Plain
 	default:
 		t.Plain = fault("topic", "and the gateway cannot send such messages; use a topic of another type")
-		t.Keyed, t.Delayed = t.Plain, t.Plain
+		t.Keyed, t.Delayed, t.Half = t.Plain, t.Plain, t.Plain
 	}
 	return t
 }

@@ -26,10 +26,10 @@ var errClosed = errors.New("the RocketMQ client is closed")
 
 // A Client holds the connections to one cluster. Any number of goroutines may use it.
 type Client struct {
-	config      Config
-	prefix      string // of topics and the group, in prefix mode
-	group       string
-	nameServers []*nameServer
+	config                  Config
+	prefix                  string // of topics and the group, in prefix mode
+	group, transactionGroup string
+	nameServers             []*nameServer
 
 	keys        *watchfile.Watched[keyPair]        // nil without credentials
 	authorities *watchfile.Watched[*x509.CertPool] // nil for the system's
@@ -47,6 +47,9 @@ type Client struct {
 	ids        idSource
 	compressor wire.Compressor
 	buffers    sendBufferPool
+	tracer     *tracer // nil without MessageTrace
+	// stopTracing waits for the last records.
+	stopTracing func()
 
 	ctx    context.Context // ends with Close
 	cancel context.CancelCauseFunc
@@ -56,8 +59,9 @@ type Client struct {
 }
 
 var (
-	_ backend.Finder  = (*Client)(nil)
-	_ backend.Checker = (*Client)(nil)
+	_ backend.Transactor = (*Client)(nil)
+	_ backend.Recaller   = (*Client)(nil)
+	_ backend.Checker    = (*Client)(nil)
 )
 
 // New returns a Client, which connects only when it is used.
@@ -79,7 +83,7 @@ func New(config Config) (*Client, error) {
 	if c.config.Namespace != "" && !c.config.NamespaceInHeader {
 		c.prefix = c.config.Namespace + "%"
 	}
-	c.group = c.prefix + c.config.ProducerGroup
+	c.group, c.transactionGroup = c.prefix+c.config.ProducerGroup, c.prefix+c.config.TransactionGroup
 	// Sorted, so that sidecars given the list in different orders choose the same route if the NameServers disagree.
 	for _, address := range slices.Compact(slices.Sorted(slices.Values(config.NameServers))) {
 		c.nameServers = append(c.nameServers, &nameServer{address: address})
@@ -92,6 +96,9 @@ func New(config Config) (*Client, error) {
 	c.longestLevels.Store(&c.config.DelayLevels)
 	_, _ = rand.Read(c.ids.sender[:]) // It never fails.
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
+	if config.MessageTrace {
+		c.startTracing()
+	}
 	return c, nil
 }
 
@@ -100,6 +107,9 @@ func (c *Client) Name() string { return "RocketMQ" }
 
 // Close ends all requests and connections, and waits for the Client's goroutines.
 func (c *Client) Close() {
+	if c.tracer != nil {
+		c.stopTracing()
+	}
 	c.starting.Lock()
 	c.cancel(errClosed)
 	c.starting.Unlock()

@@ -21,6 +21,10 @@ type Config struct {
 	BrokerAddresses map[string]string
 	// ProducerGroup is "gateway" by default.
 	ProducerGroup string
+	// TransactionGroup is the producer group of half messages. Without it they are refused.
+	TransactionGroup string
+	// MessageTrace writes RocketMQ's own record of each send.
+	MessageTrace bool
 	// Namespace renames topics and the group to NAMESPACE%NAME. With NamespaceInHeader, it is added to every request instead.
 	Namespace         string
 	NamespaceInHeader bool

@@ -29,7 +29,9 @@ const (
 type connTable struct {
 	client    *Client
 	timeout   time.Duration
-	byAddress sync.Map // of *sharedConn
+	onRequest func(*wire.Frame) // or nil
+	lost      chan struct{}     // or nil; it gets a value, if there is room, when a connection has ended
+	byAddress sync.Map          // of *sharedConn
 }
 
 // A sharedConn is one dial and the resulting connection. All requests to its address use it.
@@ -38,6 +40,7 @@ type sharedConn struct {
 	dialed      chan struct{} // closed once conn or err is set
 	conn        *wire.Conn
 	err         error
+	since       time.Time // when the dial began
 	bufferSlots chan struct{}
 	brokers     sync.Map // of *cachedSettings, by broker name
 }
@@ -66,7 +69,7 @@ func (t *connTable) find(address string) *sharedConn {
 	if known, ok := t.byAddress.Load(address); ok {
 		return known.(*sharedConn)
 	}
-	sc := &sharedConn{client: t.client, dialed: make(chan struct{}), bufferSlots: make(chan struct{}, buffersPerConn)}
+	sc := &sharedConn{client: t.client, since: time.Now(), dialed: make(chan struct{}), bufferSlots: make(chan struct{}, buffersPerConn)}
 	if known, raced := t.byAddress.LoadOrStore(address, sc); raced {
 		return known.(*sharedConn)
 	}
@@ -89,6 +92,10 @@ func (t *connTable) maintain(address string, sc *sharedConn) {
 	}
 	select {
 	case <-sc.conn.Done():
+		select {
+		case t.lost <- struct{}{}:
+		default:
+		}
 	case <-t.client.ctx.Done():
 		sc.conn.Close()
 	}
@@ -109,7 +116,7 @@ func (t *connTable) dial(address string) (*wire.Conn, error) {
 	}
 	switch {
 	case err == nil:
-		return wire.NewConn(socket, t.timeout), nil
+		return wire.NewListeningConn(socket, t.timeout, t.onRequest), nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, fmt.Errorf("no connection within %v", dialTimeout)
 	default:
@@ -154,7 +161,7 @@ func (sc *sharedConn) callAndRelease(ctx context.Context, code int, fields wire.
 	return reply, nil
 }
 
-// callBroker makes a request that changes nothing, and so can be repeated on a fresh connection.
+// callBroker makes a request that does no harm if it is repeated on a fresh connection.
 func (c *Client) callBroker(ctx context.Context, broker routecache.Broker, code int, fields wire.Fields, body []byte) (response, error) {
 	for retried := false; ; retried = true {
 		sc, err := c.brokerConns.connect(ctx, c.dialAddress(broker))

@@ -23,7 +23,7 @@ const (
 )
 
 // Encode checks the message against RocketMQ's rules, and gives it an id. Metadata holds its properties,
-// except those that depend on the attempt. Class is its sysFlag. Alone is set if it is delayed.
+// except those that depend on the attempt. Class is its sysFlag. Alone is set if it is delayed or a half message.
 func (c *Client) Encode(topic string, m *producerpool.Message, settings *producerpool.TopicConfig) (producerpool.Encoded, error) {
 	if err := c.validateInNamespace(topic); err != nil {
 		return producerpool.Encoded{}, err
@@ -35,7 +35,14 @@ func (c *Client) Encode(topic string, m *producerpool.Message, settings *produce
 	if err := checkDelay(m, now); err != nil {
 		return producerpool.Encoded{}, err
 	}
-	encoded := producerpool.Encoded{Body: m.Payload, Alone: isDelayed(m, now)}
+	delayed, half := isDelayed(m, now), m.Transaction != ""
+	switch {
+	case half && delayed:
+		return producerpool.Encoded{}, invalid(delayField(m), "a broker never delivers a delayed message of a transaction; leave one of the two out")
+	case half && c.config.TransactionGroup == "":
+		return producerpool.Encoded{}, invalid("transaction", "it needs a producer group; start the gateway with --transaction-group")
+	}
+	encoded := producerpool.Encoded{Body: m.Payload, Alone: delayed || half, Pipelined: half}
 	if !encoded.Alone {
 		encoded.Kind = kindOf(m, settings.KeyProperty)
 	}
@@ -53,8 +60,10 @@ func (c *Client) Encode(topic string, m *producerpool.Message, settings *produce
 	switch {
 	case m.FromSpool != nil:
 		encoded.ID = m.FromSpool.ID
+	case half:
+		encoded.ID = c.TransactionalID(topic, m.Transaction)
 	case m.IdempotencyKey != "":
-		encoded.ID = derivedID(topic, m.IdempotencyKey)
+		encoded.ID = derivedID(topic, m.IdempotencyKey, idempotentTime)
 	default:
 		encoded.ID = c.ids.next(now)
 	}
@@ -112,7 +121,14 @@ func (c *Client) eachProperty(id string, m *producerpool.Message, keyProperty st
 		visit(wire.PropertyInstanceID, c.config.Namespace, nil)
 	}
 	for _, p := range m.Properties {
-		visit(p.Name, p.Value, nil)
+		if m.Transaction == "" || p.Name != transactionProperty {
+			visit(p.Name, p.Value, nil)
+		}
+	}
+	if m.Transaction != "" {
+		visit(wire.PropertyTransactional, "true", nil)
+		visit(wire.PropertyGroup, c.transactionGroup, nil)
+		visit(transactionProperty, m.Transaction, nil)
 	}
 }
 
@@ -182,6 +198,9 @@ func largestField(m *producerpool.Message, keyProperty string) string {
 func checkMetadata(m *producerpool.Message, keyProperty string) error {
 	if fault := textFault(m.Tag); fault != "" {
 		return invalid("tag", "it %s", fault)
+	}
+	if fault := textFault(m.Transaction); fault != "" {
+		return invalid("transaction", "it %s", fault)
 	}
 	if err := checkKey(m.Key, keyProperty); err != nil {
 		return err

@@ -25,6 +25,10 @@ const (
 	indexPrecision = time.Second
 )
 
+type noLookupError struct{ error }
+
+func (noLookupError) Unwrap() error { return backend.ErrNoLookup }
+
 // Find asks the broker's index. A broker indexes a message a moment after storing it, and a delayed
 // one only when it is due.
 func (c *Client) Find(ctx context.Context, broker routecache.Broker, q backend.Query) (matches []backend.StoredMessage, err error) {
@@ -48,7 +52,9 @@ func (c *Client) Find(ctx context.Context, broker routecache.Broker, q backend.Q
 	case reply.Code == wire.ReplyQueryNotFound:
 		return nil, c.checkComplete(ctx, broker, topic, 0)
 	case reply.Code == wire.ReplyNotSupported:
-		return nil, fmt.Errorf("%s is behind a Proxy, which cannot look messages up; that needs --nameserver to name the NameServers", c.describe(broker))
+		return nil, noLookupError{fmt.Errorf("%s is behind a Proxy, which cannot look messages up; that needs --nameserver to name the NameServers", c.describe(broker))}
+	case isDenial(reply):
+		return nil, noLookupError{c.refusal(broker, reply)}
 	case reply.Code != wire.ReplySuccess:
 		return nil, c.refusal(broker, reply)
 	}
@@ -82,7 +88,7 @@ func (c *Client) checkComplete(ctx context.Context, broker routecache.Broker, to
 	case err != nil:
 		return err
 	case settings.noIndex != "":
-		return fmt.Errorf("%s keeps no index in which to look; set its %s to true", c.describe(broker), settings.noIndex)
+		return noLookupError{fmt.Errorf("%s keeps no index in which to look; set its %s to true", c.describe(broker), settings.noIndex)}
 	case records >= settings.queryLimit:
 		return fmt.Errorf("%s returns at most %d messages for a query: it may have others", c.describe(broker), settings.queryLimit)
 	default:

@@ -43,11 +43,14 @@ func (s *idSource) next(now time.Time) string {
 	return upperHex(id)
 }
 
-// derivedID is the same on every sidecar. Its time is zero, so tools search from the start of the month.
-func derivedID(topic, idempotencyKey string) string {
-	sum := sha256.Sum256([]byte(topic + "\x00" + idempotencyKey))
+// The time of a derived id makes tools search from the start of the month. It also keeps the two kinds apart.
+const idempotentTime, transactionalTime = 0, 1
+
+// derivedID is the same on every sidecar.
+func derivedID(topic, name string, millisIntoMonth uint32) string {
+	sum := sha256.Sum256([]byte(topic + "\x00" + name))
 	id := [16]byte(sum[:16])
-	clear(id[10:14])
+	binary.BigEndian.PutUint32(id[10:], millisIntoMonth)
 	return upperHex(id)
 }
 

@@ -85,9 +85,9 @@ func isWordCharacter(r rune) bool {
 
 func isSystemTopic(topic string) bool {
 	switch topic {
-	case wire.TemplateTopic, "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+	case wire.TemplateTopic, "SCHEDULE_TOPIC_XXXX", wire.HalfTopic, "RMQ_SYS_TRANS_OP_HALF_TOPIC",
 		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT", "BenchmarkTest",
-		"RMQ_SYS_TRACE_TOPIC", "CHECKPOINT_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC":
+		wire.TraceTopic, "CHECKPOINT_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC":
 		return true
 	}
 	for _, prefix := range [...]string{"rmq_sys_", "%RETRY%", "%DLQ%", "%LMQ%"} {

@@ -27,7 +27,7 @@ func (sc *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerp
 	c, first := sc.client, b.Messages[0]
 	delayed := first.Encoded().Alone && isDelayed(first, time.Now())
 	var delay schedule
-	if unfitForDLedger := len(b.Messages) > 1 || overflowsDLedger(b); unfitForDLedger || delayed {
+	if unfitForDLedger := len(b.Messages) > 1 || overflowsDLedger(b); unfitForDLedger || delayed || first.Transaction != "" {
 		settings, err := sc.fixedSettings(ctx, b.Broker.Name, b.Topic)
 		var refusal *producerpool.Error
 		switch {
@@ -35,6 +35,8 @@ func (sc *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerp
 			return c.notSent(b.Broker, err)
 		case unfitForDLedger && settings.replication == dledger:
 			return c.refusedForDLedger(b)
+		case first.Transaction != "" && settings.behindProxy:
+			return c.refusedBehindProxy(b.Broker)
 		case delayed:
 			if delay, refusal = c.scheduleAt(b.Broker, settings, first); refusal != nil {
 				return producerpool.Verdict{Outcome: producerpool.NotStored, Err: refusal}
@@ -47,6 +49,10 @@ func (sc *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerp
 	case <-ctx.Done():
 		return c.notSent(b.Broker, context.Cause(ctx))
 	}
+	var began time.Time
+	if c.tracer != nil {
+		began = time.Now()
+	}
 	buffer := c.buffers.get(batchBytes(b))
 	fields, body := buffer.compose(c, b, delay)
 	reply, err := sc.callAndRelease(ctx, wire.RequestSend, fields, body, func() {
@@ -55,7 +61,11 @@ func (sc *sharedConn) Send(ctx context.Context, b *producerpool.Batch) producerp
 	})
 	switch {
 	case err == nil:
-		return sc.judge(ctx, b, reply, delay.due)
+		verdict := sc.judge(ctx, b, reply, delay.due)
+		if c.tracer != nil && verdict.Outcome == producerpool.Stored {
+			c.tracer.add(b, reply, began, !delay.due.IsZero())
+		}
+		return verdict
 	case errors.Is(err, wire.ErrTooLarge):
 		return refusedLocally(producerpool.CodeTooLarge, err.Error())
 	case errors.Is(err, wire.ErrNotWritten):
@@ -87,7 +97,11 @@ func batchFault(b *producerpool.Batch) string {
 // A batch's header has no properties, since they would override those of every entry.
 func (buffer *sendBuffer) compose(c *Client, b *producerpool.Batch, delay schedule) (wire.Fields, []byte) {
 	first := b.Messages[0].Encoded()
-	fields := c.appendSendFields(buffer.fields[:0], b.Broker, c.prefix+b.Topic, b.Queue, first.Class)
+	sysFlag := first.Class
+	if b.Messages[0].Transaction != "" {
+		sysFlag |= wire.SysFlagPrepared
+	}
+	fields := c.appendSendFields(buffer.fields[:0], b.Broker, c.prefix+b.Topic, b.Queue, sysFlag)
 	var room [layoutRoom]byte
 	layout := appendNumber(room[:0], layoutProperty, b.Layout)
 
@@ -139,11 +153,13 @@ func appendNumber(properties []byte, name string, value int64) []byte {
 }
 
 func refusedLocally(code producerpool.Code, detail string) producerpool.Verdict {
-	return producerpool.Verdict{
-		Outcome: producerpool.NotStored,
-		Retry:   producerpool.RetrySingly,
-		Err:     &producerpool.Error{Code: code, Detail: detail},
-	}
+	verdict := notStored(code, detail)
+	verdict.Retry = producerpool.RetrySingly
+	return verdict
+}
+
+func notStored(code producerpool.Code, detail string) producerpool.Verdict {
+	return producerpool.Verdict{Outcome: producerpool.NotStored, Err: &producerpool.Error{Code: code, Detail: detail}}
 }
 
 func (c *Client) notSent(broker routecache.Broker, cause error) producerpool.Verdict {

@@ -40,7 +40,8 @@ type brokerSettings struct {
 	// version is the broker's release number. It is known even if the rest is not.
 	version int
 	// hidden says why the broker did not give its settings. The fields below then hold safe defaults.
-	hidden error
+	hidden      error
+	behindProxy bool
 
 	levels wire.DelayLevels
 	// levelsFromFlag is set if the levels are the gateway's own setting.
@@ -144,7 +145,7 @@ func (sc *sharedConn) askSettings(ctx context.Context, broker, topic string) (*b
 			s.askedAt = time.Time{} // Wrong keys can be replaced at any moment, and sends pass from then on.
 		}
 	case reply.Code == wire.ReplyNotSupported:
-		s.hidden = errors.New("a Proxy does not pass on requests for a broker's settings")
+		s.hidden, s.behindProxy = errors.New("a Proxy does not pass on requests for a broker's settings"), true
 		// This reply has the Proxy's release number. One that it passes on has the broker's.
 		if reply, err = sc.call(ctx, wire.RequestMaxOffset, c.queueFields(broker, topic, 0), nil); err != nil {
 			return nil, err

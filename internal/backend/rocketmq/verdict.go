@@ -114,6 +114,8 @@ func meaningOf(reply response, batch bool, mode replication) meaning {
 		return refused(rejected, singly, "Check the message against the broker's maxMessageSize")
 	case is(wire.ReplySystemError, "timerWheelEnable"):
 		return refused(producerpool.CodeUnsupportedByBroker, never, "Set timerWheelEnable=true on the broker, or use delay_level")
+	case is(wire.ReplyNoPermission, "sending transaction message is forbidden"):
+		return refused(producerpool.CodeUnsupportedByBroker, never, "Set rejectTransactionMessage=false on the broker")
 	case is(wire.ReplyNoPermission, "Sending message to topic["), is(wire.ReplySystemError, "The specified topic"),
 		is(wire.ReplyInvalidParameter, ""), is(wire.ReplyGroupNotExist, ""):
 		return refused(rejected, never, "Use another topic").ofSetup(reply.Code == wire.ReplyGroupNotExist)
@@ -148,7 +150,13 @@ func (sc *sharedConn) judge(ctx context.Context, b *producerpool.Batch, reply re
 		return c.unknown(broker, answered(reply))
 	case !due.IsZero():
 		// The reply's offset is in one of the broker's own topics.
-		verdict.DeliverAt = due
+		verdict.DeliverAt, verdict.Handle = due, recallHandle(reply)
+	case b.Messages[0].Transaction != "":
+		var err error
+		if verdict.Handle, err = c.halfHandle(broker, reply); err != nil {
+			return c.unknown(broker, fmt.Sprintf("%s, but its %v", answered(reply), err))
+		}
+		verdict.Offset = -1 // The commit gives it one.
 	default:
 		var err error
 		if verdict.Offset, err = reply.Fields.Int("queueOffset"); err != nil {

@@ -46,6 +46,9 @@ func Run(t *testing.T, target Target) {
 		"stock settings":                   stockSettings,
 		"topic attributes":                 topicAttributes,
 		"rolled-back batches":              rolledBackBatches,
+		"half messages":                    halfMessages,
+		"wrong ends":                       wrongEnds,
+		"recall is off":                    recallIsOff,
 		"frames":                           func(s *session) { CheckFrames(s.T, s.Version, s.record()) },
 	} {
 		t.Run(name, func(t *testing.T) { test(newSession(t, target)) })
@@ -64,6 +67,20 @@ func RunExclusive(t *testing.T, target Target, brokerA Freezer) {
 	t.Run("acting master", func(t *testing.T) { actingMaster(newSession(t, target)) })
 	t.Run("write permission", func(t *testing.T) { writePermission(newSession(t, target)) })
 	t.Run("frozen broker", func(t *testing.T) { frozenBroker(newSession(t, target), brokerA) })
+}
+
+// RunTransactions checks a cluster with TransactionSettings, which may be shared.
+func RunTransactions(t *testing.T, target Target) {
+	t.Helper()
+	// The topics are created in turn, for the reason given at Run.
+	for name, test := range map[string]func(*session){"checks": checks, "giving up": givingUp, "recall": recall} {
+		t.Run(name, func(t *testing.T) {
+			s := newSession(t, target)
+			s.createTopic(1)
+			t.Parallel()
+			test(s)
+		})
+	}
 }
 
 // RunFullDisk checks a broker whose disk is full, or soon will be.

@@ -38,6 +38,16 @@ func TestEmbeddedCluster(t *testing.T) {
 	}
 }
 
+func TestEmbeddedTransactions(t *testing.T) {
+	for name, version := range versions {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := testcluster.ForTest(t, testcluster.Config{Version: version, Settings: conformance.TransactionSettings()})
+			conformance.RunTransactions(t, conformance.Target{NameServers: cluster.NameServerAddresses(), Version: version})
+		})
+	}
+}
+
 func TestEmbeddedProxyAndRocksDBIndex(t *testing.T) {
 	cluster := testcluster.ForTest(t, testcluster.Config{
 		Proxy: true, Settings: map[string]string{wire.SettingIndexRocksDB: "true", wire.SettingIndexFileRead: "false"},

@@ -15,12 +15,15 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"mqgateway"
+	"mqgateway/api"
 	"mqgateway/handlers"
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/msgcheck"
 	"mqgateway/internal/spool"
 	"mqgateway/internal/testkit/testcluster"
+	"mqgateway/internal/transaction"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -42,6 +45,8 @@ type Options struct {
 	Handlers    func(*handlers.Config)
 	// Spool, if set, puts a spool in front. Its Dir is a temporary one by default.
 	Spool func(*spool.Config)
+	// Transactions, if set, puts a coordinator in front. It must set Ask.
+	Transactions func(*transaction.Config)
 }
 
 // A Gateway is one running sidecar.
@@ -68,13 +73,14 @@ func Start(t testing.TB, options Options) *Gateway {
 	if options.Spool != nil {
 		spoolDir = spool.Path(t.TempDir()) // First, so that it is removed last.
 	}
-	backend := start(t, rocketmq.New, options.RocketMQ, rocketmq.Config{
-		NameServers:   g.Cluster.NameServerAddresses(),
-		ProducerGroup: "gateway",
+	client := start(t, rocketmq.New, options.RocketMQ, rocketmq.Config{
+		NameServers:      g.Cluster.NameServerAddresses(),
+		ProducerGroup:    "gateway",
+		TransactionGroup: "shop",
 	})
-	t.Cleanup(func() { backend.Close() })
+	t.Cleanup(func() { client.Close() })
 
-	routes := g.startRoutes(backend, options)
+	routes := g.startRoutes(client, options)
 
 	settings := producerpool.DefaultTopicConfig()
 	if options.Topic != nil {
@@ -82,12 +88,12 @@ func Start(t testing.TB, options Options) *Gateway {
 	}
 	g.Pool = start(t, producerpool.New, options.Pool, producerpool.Config{
 		Routes:  g.Routes,
-		Backend: backend,
+		Backend: client,
 		Topic:   func(string) *producerpool.TopicConfig { return &settings },
 	})
 	logger := slog.New(slog.DiscardHandler)
 	publisher := idempotency.New(changed(options.Idempotency, idempotency.Config{
-		Next: g.Pool, Pool: g.Pool, Routes: g.Routes, Finder: backend, Redis: routes.Redis, Fleet: routes.Fleet,
+		Next: g.Pool, Pool: g.Pool, Routes: g.Routes, Finder: client, Redis: routes.Redis, Fleet: routes.Fleet,
 		Window: func(string) time.Duration { return 10 * time.Minute }, OnFailed: func(producerpool.Report) {}, Logger: logger,
 	}))
 	var spooler *spool.Spool
@@ -104,7 +110,7 @@ func Start(t testing.TB, options Options) *Gateway {
 	})
 
 	checker := msgcheck.New(changed(options.Checks, msgcheck.Config{
-		Client: backend, Routes: g.Routes, Strict: func(string) bool { return false }, Refresh: 30 * time.Second, MaxTopics: 100, Logger: logger,
+		Client: client, Routes: g.Routes, Strict: func(string) bool { return false }, Refresh: 30 * time.Second, MaxTopics: 100, Logger: logger,
 	}))
 	t.Cleanup(checker.Close)
 
@@ -113,9 +119,10 @@ func Start(t testing.TB, options Options) *Gateway {
 		Pool:          g.Pool,
 		Publisher:     publisher,
 		Routes:        g.Routes,
-		Ready:         backend.Ping,
+		Ready:         client.Ping,
 		OpenAPI:       mqgateway.OpenAPI(),
 		ValidateTopic: rocketmq.ValidateTopic,
+		Recall:        backend.RecallBy(client, g.Routes),
 		CheckMessage:  checker.Check,
 		Identify:      func(handlers.Credentials) *handlers.Caller { return admin },
 	}
@@ -125,6 +132,15 @@ func Start(t testing.TB, options Options) *Gateway {
 			OnUnknown: func(producerpool.Report) {}, OnDead: func(producerpool.Report) {}, Logger: logger,
 		})
 		config.Publisher, config.Spool = spooler, spooler.Describe
+	}
+	if options.Transactions != nil {
+		coordinator := transaction.New(changed(options.Transactions, transaction.Config{
+			Next: config.Publisher, Broker: client, Pool: g.Pool, Routes: g.Routes, Redis: routes.Redis, Fleet: routes.Fleet, Group: "shop", Window: time.Hour,
+			OnState: func(string, api.State, string) {}, OnAnswer: func(transaction.Decision) {}, Logger: logger,
+		}))
+		t.Cleanup(coordinator.Close)
+		config.Publisher = coordinator
+		config.Transactions = &handlers.Transactions{Commit: coordinator.Commit, Rollback: coordinator.Rollback, State: coordinator.State}
 	}
 	g.Handler = start(t, handlers.New, options.Handlers, config)
 	server := httptest.NewServer(g.Handler)

@@ -13,18 +13,23 @@ import (
 	"testing/synctest"
 	"time"
 
+	"mqgateway/api"
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/idempotency"
 	"mqgateway/internal/redisconn"
 	"mqgateway/internal/spool"
 	"mqgateway/internal/testkit/memnet"
 	"mqgateway/internal/testkit/testcluster"
+	"mqgateway/internal/transaction"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
 
 // Fleet is the name under which every sidecar of a World shares Redis.
 const Fleet = "test"
+
+// Group is the producer group of every sidecar's transactions.
+const Group = "shop"
 
 // A World is one cluster and one Redis.
 type World struct {
@@ -64,21 +69,25 @@ type Options struct {
 	Idempotency     func(*idempotency.Config)
 	// Spool, if set, puts a spool in front. It must set the Dir.
 	Spool func(*spool.Config)
+	// Transactions, if set, puts a coordinator in front. It must set Ask.
+	Transactions func(*transaction.Config)
 	// RedisDial replaces the way to Redis, so that one sidecar can be cut off.
 	RedisDial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // A Sidecar is a gateway without its HTTP side.
 type Sidecar struct {
-	Routes    *routecache.Cache
-	Pool      *producerpool.Pool
-	Publisher *idempotency.Publisher
-	Spool     *spool.Spool
-	Client    *rocketmq.Client
-	Redis     *redisconn.Conn
+	Routes       *routecache.Cache
+	Pool         *producerpool.Pool
+	Publisher    *idempotency.Publisher
+	Spool        *spool.Spool
+	Transactions *transaction.Coordinator
+	Client       *rocketmq.Client
+	Redis        *redisconn.Conn
 
-	t    *testing.T
-	stop func()
+	t     *testing.T
+	first spool.Stage
+	stop  func()
 
 	mu             sync.Mutex
 	log            bytes.Buffer
@@ -92,7 +101,7 @@ func (w *World) Sidecar(o Options) *Sidecar {
 	s := &Sidecar{t: w.t}
 	logger := slog.New(slog.NewTextHandler(logWriter{s}, nil))
 
-	clientConfig := rocketmq.Config{NameServers: w.NameServerAddresses(), ProducerGroup: "gateway", Dial: w.Network.Dial, Logger: logger}
+	clientConfig := rocketmq.Config{NameServers: w.NameServerAddresses(), ProducerGroup: "gateway", TransactionGroup: Group, Dial: w.Network.Dial, Logger: logger}
 	if o.Client != nil {
 		o.Client(&clientConfig)
 	}
@@ -134,8 +143,18 @@ func (w *World) Sidecar(o Options) *Sidecar {
 		o.Idempotency(&keys)
 	}
 	s.Publisher = idempotency.New(keys)
+	s.first = s.Publisher
 	if o.Spool != nil {
 		s.openSpool(o.Spool, logger)
+	}
+	if o.Transactions != nil {
+		config := transaction.Config{
+			Next: s.first, Broker: s.Client, Pool: s.Pool, Routes: s.Routes, Redis: routes.Redis, Fleet: Fleet, Group: clientConfig.TransactionGroup, Window: 30 * time.Minute,
+			OnState: func(string, api.State, string) {}, OnAnswer: func(transaction.Decision) {}, Logger: logger,
+		}
+		o.Transactions(&config)
+		s.Transactions = transaction.New(config)
+		s.first = s.Transactions
 	}
 
 	s.stop = sync.OnceFunc(func() {
@@ -147,6 +166,9 @@ func (w *World) Sidecar(o Options) *Sidecar {
 		_ = s.Pool.Close(ended) // A test may end with messages pending.
 		if s.Spool != nil {
 			s.Spool.Close()
+		}
+		if s.Transactions != nil {
+			s.Transactions.Close()
 		}
 		s.Publisher.Close()
 		if s.Redis != nil {
@@ -172,6 +194,7 @@ func (s *Sidecar) openSpool(change func(*spool.Config), logger *slog.Logger) {
 	}
 	change(&config)
 	s.Spool = must(spool.Open(config))(s.t)
+	s.first = s.Spool
 }
 
 // Stop ends the sidecar without a drain.
@@ -179,11 +202,7 @@ func (s *Sidecar) Stop() { s.stop() }
 
 // Publish returns a result for each message. A refused request gives each the refusal.
 func (s *Sidecar) Publish(request *producerpool.Request) []producerpool.Result {
-	var first spool.Stage = s.Publisher
-	if s.Spool != nil {
-		first = s.Spool
-	}
-	results, err := first.Publish(context.Background(), request)
+	results, err := s.first.Publish(context.Background(), request)
 	if err != nil {
 		results = make([]producerpool.Result, len(request.Messages))
 		for i := range results {

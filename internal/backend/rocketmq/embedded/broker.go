@@ -39,14 +39,18 @@ type Broker struct {
 	address   string
 	logEnd    int64
 	delayed   int64 // the next offset in the internal topic of delayed messages
+	halves    halves
 }
 
 func newBroker(c *Cluster, name string) *Broker {
-	b := &Broker{cluster: c, name: name, topics: map[string]*topic{}}
+	b := &Broker{cluster: c, name: name, topics: map[string]*topic{}, halves: halves{byLogOffset: map[int64]*half{}}}
 	if !c.config.NoAutoCreate {
 		b.putTopic(wire.TemplateTopic, TopicConfig{ReadQueues: templateQueues, WriteQueues: templateQueues, Perm: templatePerm})
 	}
 	b.putTopic(name, TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: templatePerm})
+	if c.settings.is(wire.SettingTraceTopic, "true") {
+		b.putTopic(wire.TraceTopic, TopicConfig{ReadQueues: 1, WriteQueues: 1, Perm: wire.PermRead | wire.PermWrite})
+	}
 	b.maxTopics = len(b.topics) + c.config.MaxTopics
 	return b
 }
@@ -105,13 +109,23 @@ func (b *Broker) advance(r *record) int64 {
 	return position
 }
 
-// Handle carries out a request, and returns its reply.
-func (b *Broker) Handle(r *Request) *wire.Frame {
-	if r.IsSend() {
-		reply, stored := b.send(r)
-		b.cluster.reportStored(stored)
-		return reply
+// Handle carries out a request, and returns its reply, or nil if it gets none.
+func (b *Broker) Handle(r *Request) (reply *wire.Frame) {
+	var stored []*record
+	switch {
+	case r.IsSend():
+		reply, stored = b.send(r)
+	case r.Code == wire.RequestEndTransaction:
+		reply, stored = b.endTransaction(r)
+	default:
+		return b.handleOther(r)
 	}
+	b.cluster.reportStored(stored)
+	return reply
+}
+
+// handleOther is for the requests that put nothing into a queue.
+func (b *Broker) handleOther(r *Request) *wire.Frame {
 	b.cluster.mu.Lock()
 	defer b.cluster.mu.Unlock()
 	switch r.Code {
@@ -121,6 +135,12 @@ func (b *Broker) Handle(r *Request) *wire.Frame {
 		return b.query(r)
 	case wire.RequestMinOffset, wire.RequestMaxOffset:
 		return b.offset(r)
+	case wire.RequestViewMessage:
+		return b.viewHalf(r)
+	case wire.RequestHeartbeat:
+		return b.heartbeat(r)
+	case wire.RequestRecall:
+		return b.recall(r)
 	case wire.RequestBrokerConfig:
 		return b.cluster.settings.reply()
 	case wire.RequestTopicConfig:
@@ -193,7 +213,7 @@ func (b *Broker) checkTopicName(name string) *wire.Frame {
 
 func isForbidden(topic string) bool {
 	return slices.Contains([]string{
-		"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+		"SCHEDULE_TOPIC_XXXX", wire.HalfTopic, "RMQ_SYS_TRANS_OP_HALF_TOPIC",
 		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
 	}, topic)
 }

@@ -28,7 +28,7 @@ type Config struct {
 	// NoAutoCreate leaves the brokers without the template topic.
 	NoAutoCreate bool
 	// Settings override the brokers' defaults, under RocketMQ's names. The brokers report them all, and
-	// obey those of the delay levels, the longest timer, the index and enableSlaveActingMaster.
+	// obey those of the delay levels, the longest timer, the index, transactions, recall, trace and enableSlaveActingMaster.
 	Settings map[string]string
 	// MaxBytes bounds the messages of all brokers together; the oldest are dropped. Default 64 MiB.
 	MaxBytes int64
@@ -96,6 +96,7 @@ func New(config Config) (*Cluster, error) {
 		c.brokers = append(c.brokers, newBroker(c, fmt.Sprintf("broker-%c", 'a'+i)))
 	}
 	c.running.Go(c.deliverDelayed)
+	c.running.Go(c.checkHalves)
 	return c, nil
 }
 

@@ -12,6 +12,7 @@ import (
 // Request is a frame that a server received.
 type Request struct {
 	*wire.Frame
+	conn     net.Conn
 	from, to netip.AddrPort
 	badField error // the first field that number could not read
 }
@@ -21,7 +22,7 @@ func NewRequest(frame *wire.Frame, conn net.Conn) *Request {
 	// Only TCP addresses occur. Any other would be stored as 0.0.0.0:0.
 	from, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
 	to, _ := netip.ParseAddrPort(conn.LocalAddr().String())
-	return &Request{Frame: frame, from: from, to: to}
+	return &Request{Frame: frame, conn: conn, from: from, to: to}
 }
 
 // IsSend is true for single sends and batches.

@@ -36,8 +36,8 @@ func (b *Broker) send(r *Request) (*wire.Frame, []*record) {
 		return refusal(wire.ReplySystemError, "java.lang.NullPointerException: the body is null"), nil
 	}
 	properties := wire.ParseProperties(r.Fields.Get(wire.SendProperties))
-	if shared.SysFlag&sysFlagTransaction != 0 && !r.IsBatch() || properties["TRAN_MSG"] != "" {
-		return unimplemented("transactions"), nil
+	if isHalf(properties) && r.IsBatch() || !isHalf(properties) && !r.IsBatch() && shared.SysFlag&sysFlagTransaction != 0 {
+		return unimplemented("the marks of a transaction on what is no half message"), nil
 	}
 	properties["CLUSTER"] = Name
 	if b.cluster.is5x() {
@@ -109,12 +109,16 @@ func (b *Broker) sendSingle(r *Request, message *record, properties map[string]s
 	if message.due, reply = b.dueTime(properties); reply != nil {
 		return reply, nil
 	}
-	if !message.due.IsZero() {
+	if !message.due.IsZero() || isHalf(properties) {
 		properties["REAL_TOPIC"], properties["REAL_QID"] = message.topic.name, strconv.Itoa(message.Queue)
 	}
 	message.Body, message.Properties = r.Body, b.encodeProperties(properties)
 	if len(message.Body) > maxMessageBytes || len(message.Properties) > wire.MaxStoredPropertyBytes {
 		return illegalMessage(), nil
+	}
+
+	if isHalf(properties) {
+		return b.sendHalf(r, message, properties), nil
 	}
 
 	var stored []*record
@@ -126,7 +130,9 @@ func (b *Broker) sendSingle(r *Request, message *record, properties map[string]s
 	} else if reply := b.schedule(message); reply != nil {
 		return reply, nil
 	}
-	return b.acknowledge(wire.OffsetID(r.to, message.LogOffset), message.Queue, offset, properties), stored
+	reply = b.acknowledge(wire.OffsetID(r.to, message.LogOffset), message.Queue, offset, properties)
+	reply.Fields = append(reply.Fields, b.recallHandle(message, properties)...)
+	return reply, stored
 }
 
 func (b *Broker) sendBatch(r *Request, shared record, header map[string]string) (*wire.Frame, []*record) {
@@ -174,6 +180,10 @@ func (b *Broker) sendBatch(r *Request, shared record, header map[string]string) 
 		ids[i] = wire.OffsetID(r.to, message.LogOffset)
 	}
 	return b.acknowledge(strings.Join(ids, ","), shared.Queue, records[0].QueueOffset, header), records
+}
+
+func isHalf(properties map[string]string) bool {
+	return properties[wire.PropertyTransactional] == "true"
 }
 
 func lacksKeys(properties map[string]string) bool {

@@ -1,6 +1,8 @@
 package embedded
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,26 +18,38 @@ type settings struct {
 	text        map[string]string
 	delayLevels wire.DelayLevels
 	maxTimer    time.Duration
+
+	checkInterval, checkAfter time.Duration
+	maxChecks                 int
 }
 
 func newSettings(config Config) (s settings, err error) {
 	s.text = map[string]string{
-		wire.SettingDelayLevels: wire.StockDelayLevels().String(),
-		wire.SettingDLedger:     "false",
-		wire.SettingIndex:       "true",
-		wire.SettingQueryLimit:  strconv.Itoa(maxQueryMessages),
+		wire.SettingDelayLevels:   wire.StockDelayLevels().String(),
+		wire.SettingDLedger:       "false",
+		wire.SettingIndex:         "true",
+		wire.SettingQueryLimit:    strconv.Itoa(maxQueryMessages),
+		wire.SettingCheckInterval: "60000",
+		wire.SettingCheckAfter:    "6000",
+		wire.SettingMaxChecks:     "15",
 	}
 	if config.Version >= wire.Version500 {
 		s.text[wire.SettingMaxTimer] = strconv.Itoa(int(wire.StockMaxTimer.Seconds()))
-		s.text[wire.SettingController] = "false"
+		s.text[wire.SettingController], s.text[wire.SettingRecall] = "false", "false"
+		s.text[wire.SettingCheckInterval] = "30000"
 	}
 	maps.Copy(s.text, config.Settings)
 	if s.delayLevels, err = wire.ParseDelayLevels(s.text[wire.SettingDelayLevels]); err != nil {
 		return s, fmt.Errorf("%s: %w", wire.SettingDelayLevels, err)
 	}
-	if text, ok := s.text[wire.SettingMaxTimer]; ok {
-		s.maxTimer, err = time.ParseDuration(text + "s")
+	number := func(name string) int {
+		n, parseErr := strconv.Atoi(cmp.Or(s.text[name], "0"))
+		err = errors.Join(err, parseErr)
+		return n
 	}
+	s.maxTimer, s.maxChecks = time.Duration(number(wire.SettingMaxTimer))*time.Second, number(wire.SettingMaxChecks)
+	s.checkInterval = time.Duration(number(wire.SettingCheckInterval)) * time.Millisecond
+	s.checkAfter = time.Duration(number(wire.SettingCheckAfter)) * time.Millisecond
 	return s, err
 }
 

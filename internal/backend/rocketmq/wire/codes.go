@@ -4,22 +4,27 @@ package wire
 
 // Request codes.
 const (
-	RequestPull           = 11
-	RequestQueryMessage   = 12
-	RequestCreateTopic    = 17
-	RequestBrokerConfig   = 26
-	RequestMaxOffset      = 30
-	RequestMinOffset      = 31
-	RequestRoute          = 105
-	RequestClusterInfo    = 106
-	RequestWipeWritePerm  = 205
-	RequestTopicList      = 206
-	RequestDeleteInBroker = 215
-	RequestDeleteInRoutes = 216
-	RequestSend           = 310
-	RequestSendBatch      = 320
-	RequestAddWritePerm   = 327
-	RequestTopicConfig    = 351
+	RequestPull             = 11
+	RequestQueryMessage     = 12
+	RequestCreateTopic      = 17
+	RequestBrokerConfig     = 26
+	RequestMaxOffset        = 30
+	RequestMinOffset        = 31
+	RequestViewMessage      = 33
+	RequestHeartbeat        = 34
+	RequestEndTransaction   = 37
+	RequestCheckTransaction = 39
+	RequestRoute            = 105
+	RequestClusterInfo      = 106
+	RequestWipeWritePerm    = 205
+	RequestTopicList        = 206
+	RequestDeleteInBroker   = 215
+	RequestDeleteInRoutes   = 216
+	RequestSend             = 310
+	RequestSendBatch        = 320
+	RequestAddWritePerm     = 327
+	RequestTopicConfig      = 351
+	RequestRecall           = 370
 )
 
 // Reply codes.
@@ -43,6 +48,7 @@ const (
 	ReplyGroupNotExist       = 26
 	ReplyInvalidParameter    = 29
 	ReplyNotLeaderForQueue   = 501
+	ReplyIllegalOperation    = 604
 	ReplyGoAway              = 1500
 )
 
@@ -80,6 +86,8 @@ const (
 // The bits of a message's sysFlag.
 const (
 	SysFlagCompressed  = 0x001
+	SysFlagPrepared    = 0x004
+	SysFlagCommitted   = 0x008
 	SysFlagRolledBack  = 0x00C
 	SysFlagBornHostV6  = 0x010
 	SysFlagStoreHostV6 = 0x020
@@ -95,6 +103,9 @@ const (
 
 // TemplateTopic is the topic from which a broker makes the ones that it does not know.
 const TemplateTopic = "TBW102"
+
+// TraceTopic holds the records of message traces. A broker has it if its traceTopicEnable is set.
+const TraceTopic = "RMQ_SYS_TRACE_TOPIC"
 
 // MasterID is the master's key in BrokerData.Addresses.
 const MasterID = 0

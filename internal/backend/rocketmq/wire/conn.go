@@ -34,8 +34,9 @@ const (
 
 // A Conn carries many calls at once over one connection. Once it has failed it stays closed.
 type Conn struct {
-	socket  net.Conn
-	timeout time.Duration
+	socket    net.Conn
+	timeout   time.Duration
+	onRequest func(*Frame)
 
 	version atomic.Int32
 	replies atomic.Uint64 // counts replies, to tell a slow request from a dead connection
@@ -70,13 +71,19 @@ type result struct {
 
 // NewConn takes the socket over. The timeout bounds each call and each write.
 func NewConn(socket net.Conn, timeout time.Duration) *Conn {
+	return NewListeningConn(socket, timeout, nil)
+}
+
+// NewListeningConn is NewConn with a function for the server's own requests, or nil. No reply is read while it runs.
+func NewListeningConn(socket net.Conn, timeout time.Duration, onRequest func(*Frame)) *Conn {
 	c := &Conn{
-		socket:  socket,
-		timeout: timeout,
-		wake:    make(chan struct{}, 1),
-		closing: make(chan struct{}),
-		done:    make(chan struct{}),
-		calls:   make(map[int32]*call),
+		socket:    socket,
+		timeout:   timeout,
+		onRequest: onRequest,
+		wake:      make(chan struct{}, 1),
+		closing:   make(chan struct{}),
+		done:      make(chan struct{}),
+		calls:     make(map[int32]*call),
 	}
 	c.spare.New = func() any { return &call{result: make(chan result, 1), timer: time.NewTimer(timeout)} }
 	go c.run()
@@ -261,8 +268,11 @@ func (c *Conn) readReplies() error {
 		if err != nil {
 			return fmt.Errorf("reading a reply: %w", err)
 		}
-		// A server's own requests have their own numbering, and none needs an answer.
+		// A server's own requests have their own numbering, and none needs a reply.
 		if !frame.IsReply() {
+			if c.onRequest != nil {
+				c.onRequest(frame)
+			}
 			continue
 		}
 		c.version.Store(int32(frame.Version))

@@ -16,6 +16,16 @@ const (
 	SettingIndexRocksDB   = "indexRocksDBEnable"
 )
 
+// The broker settings for transactions, recall and trace. Times are in milliseconds.
+const (
+	SettingRejectTransactions = "rejectTransactionMessage"
+	SettingCheckInterval      = "transactionCheckInterval"
+	SettingCheckAfter         = "transactionTimeOut"
+	SettingMaxChecks          = "transactionCheckMax"
+	SettingRecall             = "recallMessageEnable"
+	SettingTraceTopic         = "traceTopicEnable"
+)
+
 // ParseSettings reads the body of the reply to RequestBrokerConfig: lines of NAME=VALUE, with nothing escaped.
 func ParseSettings(body []byte) map[string]string {
 	settings := make(map[string]string)
@@ -36,6 +46,7 @@ const (
 	TypeNormal      = "NORMAL"
 	TypeFIFO        = "FIFO"
 	TypeDelay       = "DELAY"
+	TypeTransaction = "TRANSACTION"
 	TypeMixed       = "MIXED"
 	TypeUnspecified = "UNSPECIFIED"
 )

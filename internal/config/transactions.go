@@ -1,0 +1,50 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+)
+
+// devGroup lets `gateway dev` take transactions without any setting.
+const devGroup = "gateway-dev"
+
+func (c *Config) transactionSettings() []*setting {
+	return []*setting{{
+		name: "transaction-check-url", secret: true,
+		help:  "The application's route that says what became of a transaction. Without it `transaction=` is refused, except by `gateway dev`.",
+		value: into("URL", parseCheckURL, &c.TransactionCheckURL),
+	}, {
+		name:  "transaction-group",
+		help:  "The producer group that names this application, and no other. Required with `--transaction-check-url`.",
+		value: into("NAME", parseText, &c.TransactionGroup),
+	}, {
+		name: "transaction-window", byDefault: "30m",
+		help:  "How long a decision is remembered. An undecided transaction is kept for 72 hours.",
+		value: into("DURATION", durationFrom(time.Second), &c.TransactionWindow),
+	}}
+}
+
+// parseCheckURL does not quote the URL, which may hold a password.
+func parseCheckURL(text string) (*url.URL, error) {
+	route, err := url.Parse(text)
+	if err != nil || route.Scheme != "http" && route.Scheme != "https" || route.Hostname() == "" {
+		return nil, errors.New("must be a URL with http:// or https://, such as http://127.0.0.1:8000/transactions/check")
+	}
+	return route, nil
+}
+
+func (c *Config) checkTransactions(command Command, chosen inputs) error {
+	switch {
+	case command == Dev && c.TransactionGroup == "":
+		c.TransactionGroup = devGroup
+	case command == Dev:
+	case c.TransactionCheckURL != nil && c.TransactionGroup == "":
+		return fmt.Errorf("transaction-check-url is set (%s) but transaction-group is not; add --transaction-group NAME, "+
+			"with a name that only this application uses", chosen["transaction-check-url"].origin)
+	case c.TransactionCheckURL == nil && c.TransactionGroup != "":
+		return fmt.Errorf("%s, but transaction-check-url is not set; add --transaction-check-url URL", chosen.describe("transaction-group"))
+	}
+	return nil
+}
