@@ -115,9 +115,11 @@ func TestExamplesPassTheirLinters(t *testing.T) {
 		succeed(t, command(t, require(t, "shellcheck", "shellcheck"), inRepository("examples/publish.sh")))
 	})
 	t.Run("python", func(t *testing.T) {
-		file := inRepository("examples/publish.py")
-		lintPython(t, file)
-		succeed(t, python(t, "-m", "mypy", "--strict", "--python-version", "3.10", file))
+		files := []string{inRepository("examples/publish.py"), inRepository("examples/orders.py")}
+		for _, file := range files {
+			lintPython(t, file)
+		}
+		succeed(t, python(t, append([]string{"-m", "mypy", "--strict", "--python-version", "3.10"}, files...)...))
 	})
 	t.Run("node", func(t *testing.T) {
 		modules, err := lab.NodeTools(t.Context(), inRepository("e2e/clients/package.json"))

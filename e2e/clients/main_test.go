@@ -49,13 +49,13 @@ type devGateway struct {
 	binary, nameServer string
 }
 
-func startDev(t *testing.T) *devGateway {
+func startDev(t *testing.T, args ...string) *devGateway {
 	t.Helper()
 	binary, err := lab.GatewayBinary()
 	check(t, err)
 	api, err := lab.NewEndpoint()
 	check(t, err)
-	process, err := lab.Start(t.Context(), "dev", api.Listening, binary, "dev", "--quiet", "--listen", api.Address, "--ops-listen", "off")
+	process, err := lab.Start(t.Context(), "dev", api.Listening, binary, append([]string{"dev", "--quiet", "--listen", api.Address, "--ops-listen", "off"}, args...)...)
 	check(t, err)
 	t.Cleanup(func() {
 		process.Kill()
@@ -75,6 +75,7 @@ func startDev(t *testing.T) *devGateway {
 type message struct {
 	ID, Key, Tag, Text string
 	Base64             []byte
+	Properties         map[string]string
 }
 
 func (g *devGateway) stored(t *testing.T, topic string) (messages []message) {

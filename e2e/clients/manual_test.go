@@ -43,7 +43,7 @@ func TestTheManualsCommands(t *testing.T) {
 		"127.0.0.1:7080", dev.Address, "localhost:7080", dev.Address, "rocketmq:9876", dev.nameServer, "redis://cache:6379", redis.URL(),
 		"go run ./cmd/gateway", dev.binary, "bin/gateway", dev.binary,
 	)
-	for _, page := range []string{"README.md", "docs/publishing.md", "docs/batches.md", "docs/idempotency.md", "docs/outages.md"} {
+	for _, page := range []string{"README.md", "docs/publishing.md", "docs/batches.md", "docs/idempotency.md", "docs/outages.md", "docs/transactions.md"} {
 		for _, s := range snippets(t, page) {
 			line := local.Replace(s.command)
 			switch words := strings.Fields(line); {
