@@ -11,6 +11,8 @@ FAULTFLAGS ?=
 OVERLOADFLAGS ?=
 # Flags for outage; OUTAGEFLAGS=-h lists them.
 OUTAGEFLAGS ?=
+# Flags for transactions; TRANSACTIONFLAGS=-h lists them.
+TRANSACTIONFLAGS ?=
 # How long fuzz runs each target.
 FUZZTIME ?= 3m
 # What vet and lint cover, written from the root: ./handlers/... ./e2e/harness
@@ -45,9 +47,9 @@ $(call in_module,bench,$(call packages_in,bench),$(1))
 endef
 
 # Without cgo, as releases are built, these share one set of compiled packages.
-vet lint e2e bench faults outage overload soak: export CGO_ENABLED := 0
+vet lint e2e bench faults outage transactions overload soak: export CGO_ENABLED := 0
 
-.PHONY: build release dist test fuzz vet lint e2e bench faults outage overload soak
+.PHONY: build release dist test fuzz vet lint e2e bench faults outage transactions overload soak
 
 # -buildvcs keeps the commit in the binary, whatever GOFLAGS says.
 build:
@@ -104,6 +106,9 @@ faults:
 
 outage:
 	cd e2e && $(GO) run ./outage $(OUTAGEFLAGS)
+
+transactions:
+	cd e2e && $(GO) run ./transactions $(TRANSACTIONFLAGS)
 
 overload:
 	cd e2e && $(GO) run ./overload $(OVERLOADFLAGS)

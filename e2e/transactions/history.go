@@ -1,0 +1,138 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"mqgateway/e2e/harness"
+)
+
+// redisRecovery is how long sidecars may take to notice that Redis is back, and to give it what it has missed.
+const redisRecovery = 3 * time.Second
+
+// A history is what the relays have seen.
+type history struct {
+	prepared, checks, lost atomic.Int64
+
+	mu           sync.Mutex
+	transactions map[string]*transaction
+	// commits are those that reached a broker, by message id.
+	commits map[string][]*commit
+	outages []outage
+}
+
+// A transaction has what sidecars have said about it.
+type transaction struct {
+	ids                   []string
+	prepared              bool
+	committed, rolledBack bool
+}
+
+type commit struct {
+	at       time.Time
+	answered atomic.Bool
+}
+
+type outage struct {
+	victim       victim
+	began, ended time.Time
+}
+
+func (h *history) noteReply(id string, isPrepare bool, reply *harness.Reply) {
+	r := parseReceipt(reply)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := h.transactions[id]
+	if t == nil {
+		t = &transaction{}
+		h.transactions[id] = t
+	}
+	if r.ID != "" && !slices.Contains(t.ids, r.ID) {
+		t.ids = append(t.ids, r.ID)
+	}
+	if r.State == "prepared" && !t.prepared {
+		t.prepared = true
+		h.prepared.Add(1)
+	}
+	t.committed = t.committed || r.State == "committed"
+	t.rolledBack = t.rolledBack || r.State == "rolled_back" || r.Outcome == "not_stored" && !isPrepare
+}
+
+func (h *history) noteCommit(messageID string) *commit {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := &commit{at: time.Now()}
+	h.commits[messageID] = append(h.commits[messageID], c)
+	return c
+}
+
+func (h *history) beginOutage(v victim) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.outages = append(h.outages, outage{victim: v, began: time.Now()})
+}
+
+func (h *history) endOutage() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.outages[len(h.outages)-1].ended = time.Now()
+}
+
+// check compares the committed rows with the consumer's messages, and with the sidecars' replies.
+func (h *history) check(rows []string, messages []harness.Message) (figures string, violations []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	violate := func(format string, args ...any) { violations = append(violations, fmt.Sprintf(format, args...)) }
+	hasRow, copies := map[string]bool{}, map[string][]harness.Message{}
+	for _, m := range messages {
+		var order struct{ ID string }
+		id := m.Properties["GATEWAY_TRANSACTION"]
+		if t := h.transactions[id]; t == nil || json.Unmarshal(m.Body, &order) != nil || order.ID != id || len(t.ids) > 1 || len(t.ids) == 1 && t.ids[0] != m.ID {
+			violate("the message %s, %.80q, does not fit its transaction %q: %+v", m.ID, m.Body, id, t)
+		}
+		copies[id] = append(copies[id], m)
+	}
+	for _, id := range rows {
+		if hasRow[id] = true; len(copies[id]) == 0 {
+			violate("the order %s has no message: %+v", id, h.transactions[id])
+		}
+	}
+	causes := map[string]int{}
+	for id, t := range h.transactions {
+		switch n := len(copies[id]); {
+		case n > 0 && !hasRow[id]:
+			violate("%s has a message, and no order", id)
+		case t.committed && n == 0, t.rolledBack && n > 0:
+			violate("%s has %d copies, after the replies %+v", id, n, t)
+		case n > 1:
+			cause := h.causeOfCopy(h.commits[copies[id][0].ID])
+			if causes[cause] += n - 1; cause == "" {
+				violate("%s has %d copies without a cause, stored at %v and %v", id, n, copies[id][0].StoredAt, copies[id][1].StoredAt)
+			}
+		}
+	}
+	return fmt.Sprintf("%d transactions prepared, %d orders committed, %d kills, %d requests and replies lost, %d check-backs. %d second copies: %v",
+		h.prepared.Load(), len(rows), len(h.outages), h.lost.Load(), h.checks.Load(), len(messages)-len(copies), causes), violations
+}
+
+// causeOfCopy returns a cause that docs/transactions.md lists, or "".
+func (h *history) causeOfCopy(commits []*commit) string {
+	if len(commits) < 2 {
+		return ""
+	}
+	first, last := commits[0], commits[len(commits)-1]
+	for _, o := range h.outages {
+		switch {
+		case o.began.After(last.at):
+		case (o.victim == redisKept || o.victim == redisWiped) && first.at.Before(o.ended.Add(redisRecovery)) && first.at.After(o.began.Add(-time.Second)):
+			return "Redis was down"
+		case o.victim == broker && !first.answered.Load() && first.at.Before(o.ended) && first.at.After(o.began.Add(-time.Second)):
+			return "a broker showed a commit late"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"mqgateway/e2e/harness"
+)
+
+func TestTheCheckFindsEachBrokenPromise(t *testing.T) {
+	message := harness.Message{ID: "7F", Body: []byte(`{"id":"a"}`), Properties: map[string]string{"GATEWAY_TRANSACTION": "a"}}
+	for _, c := range []struct {
+		reply       string
+		row         bool
+		copies      int
+		down        victim
+		wantInError string
+	}{
+		{`{"state":"committed","id":"7F"}`, true, 1, "", ""},
+		{`{"state":"committed","id":"7F"}`, true, 2, redisKept, ""},
+		{`{"state":"committed","id":"7F"}`, true, 2, sidecar, "without a cause"},
+		{`{"state":"committed","id":"80"}`, true, 1, "", "does not fit"},
+		{`{"state":"prepared"}`, true, 0, "", "has no message"},
+		{`{"state":"prepared"}`, false, 1, "", "no order"},
+		{`{"state":"committed"}`, false, 0, "", "after the replies"},
+		{`{"outcome":"not_stored"}`, true, 1, "", "after the replies"},
+	} {
+		h := history{transactions: map[string]*transaction{}, commits: map[string][]*commit{}}
+		h.outages = []outage{{c.down, time.Now(), time.Now()}}
+		h.noteReply("a", false, &harness.Reply{Body: []byte(c.reply)})
+		var rows []string
+		var messages []harness.Message
+		if c.row {
+			rows = []string{"a"}
+		}
+		for range c.copies {
+			h.noteCommit("7F")
+			messages = append(messages, message)
+		}
+		_, violations := h.check(rows, messages)
+		if got := strings.Join(violations, "\n"); (got == "") != (c.wantInError == "") || !strings.Contains(got, c.wantInError) {
+			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}
