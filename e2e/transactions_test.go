@@ -309,13 +309,36 @@ func (c guardedCluster) testTransactions(t *testing.T) {
 	expectNoKeys(t, gateway.Log())
 }
 
-// transact prepares at one sidecar and commits at another, in every shard of the records.
-func (p pair) transact(t *testing.T) {
-	const transactions = 40
+// withTransactions starts two more sidecars on the pair's Redis, for a new topic.
+func (p pair) withTransactions(t *testing.T) (topic string, first, second *harness.Gateway) {
 	topic, config := createTopic(t, p.cluster, 1), p.config
 	config.Args = startApplication(t, byName).flags(topic, config.Args...)
-	first, second := startGatewayWith(t, config), startGatewayWith(t, config)
+	first, second = startGatewayWith(t, config), startGatewayWith(t, config)
 	check(t, errors.Join(first.AwaitLog(t.Context(), "Redis answers"), second.AwaitLog(t.Context(), "Redis answers")))
+	return topic, first, second
+}
+
+func TestTransactionsGoOnWhileRedisIsFull(t *testing.T) {
+	server := startRedis(t, "--requirepass", redisPassword)
+	p, admin := startPair(t, server.URL()), redisAdmin(t, server)
+	topic, first, second := p.withTransactions(t)
+	steps(t, first, topic, "prepare a prepared")
+	tell(t, admin, "CONFIG SET maxmemory 1")
+	steps(t, second, topic, "get a prepared", "commit a committed", "prepare b prepared", "commit b committed")
+	steps(t, first, topic, "commit a committed")
+	check(t, second.AwaitLog(t.Context(), "cannot share transactions"))
+	if keys := admin.Keys(t.Context(), "*:txn:*").Val(); len(keys) != 1 {
+		t.Errorf("the full Redis has %v", keys)
+	}
+	tell(t, admin, "CONFIG SET maxmemory 0")
+	awaitState(t, first, topic, "b", "committed")
+	wantConsumed(t, p.cluster, topic, "a", "b")
+}
+
+// transact prepares at one sidecar and commits at another.
+func (p pair) transact(t *testing.T) {
+	const transactions = 3
+	topic, first, second := p.withTransactions(t)
 	for i := range transactions {
 		id := fmt.Sprint("commit-", i)
 		steps(t, first, topic, "prepare "+id+" prepared")

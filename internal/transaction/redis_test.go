@@ -78,6 +78,10 @@ func TestCorruptRecordsAreReplaced(t *testing.T) {
 		"not JSON":   func(r *rig, key string) { _ = r.Redis.Set(key, strings.Repeat("\xff", 100_000)) },
 		"odd state":  func(r *rig, key string) { _ = r.Redis.Set(key, `0123456789abcdef{"state":"done","sum":"1"}`) },
 		"wrong type": func(r *rig, key string) { r.Redis.Del(key); r.Redis.HSet(key, "a", "b") },
+		"and its list": func(r *rig, key string) {
+			r.Redis.Del(key)
+			_ = r.Redis.Set(r.keys(":txn-due:")[0], "x")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, func(t *testing.T, r *rig) {
