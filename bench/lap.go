@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -83,7 +84,11 @@ func (r *rig) held(ctx context.Context, w workload) (messages int64, err error) 
 func (r *rig) measure(ctx context.Context, server *harness.Process, endpoint *harness.Endpoint, w workload, length time.Duration) (s sample, acknowledged int64, err error) {
 	idle, idleErr := server.Usage()
 	// The official client fails some of the sends that arrive while it fetches its first route.
-	if first, err := endpoint.Do(ctx, http.MethodPost, "/v1/topics/"+topic+"/messages", nil, payload(1)); err != nil || first.Status != http.StatusOK {
+	path := "/v1/topics/" + topic + "/messages"
+	if w.transactional {
+		path += "?transaction=" + rand.Text()
+	}
+	if first, err := endpoint.Do(ctx, http.MethodPost, path, nil, payload(1)); err != nil || first.Status != http.StatusOK {
 		return s, 0, errors.Join(fmt.Errorf("the first request failed: %v", first), err)
 	}
 	settling, err := r.runWrk(ctx, w, endpoint, settle)

@@ -17,17 +17,44 @@ function init(args)
     head, tail = requests[1]:match("^(.-){unique}(.*)$")
     head = head .. args[4]
   end
+  if path:find("transaction=") then
+    commitEachPrepared(path:match("^(.*)/messages"))
+  end
+end
+
+-- wrk sends a connection's next request right after its reply, so each connection prepares and commits in turn.
+function commitEachPrepared(topic)
+  local prepared = {}
+  local before, after = wrk.format("POST", topic .. "/transactions/{id}/commit", {}, ""):match("^(.-){id}(.*)$")
+  committed = 0
+  response = function(_, _, body)
+    if body:find('"state":"committed"', 1, true) then
+      committed = committed + 1
+    else
+      prepared[#prepared + 1] = body:match('"transaction":"(.-)"')
+    end
+  end
+  nextCommit = function()
+    local id = table.remove(prepared)
+    return id and before .. id .. after
+  end
+end
+
+function nextCommit() end
+
+function setup(thread)
+  onlyThread = thread
 end
 
 function request()
   turn = turn + 1
-  return head and head .. turn .. tail or requests[turn % #requests + 1]
+  return nextCommit() or head and head .. turn .. tail or requests[turn % #requests + 1]
 end
 
 function done(summary, latency)
   local errors = summary.errors
   io.write(string.format(
     'RESULT {"replies":%d,"refused":%d,"broken":%d,"micros":%d,"p50":%d,"p99":%d}\n',
-    summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout,
+    onlyThread:get("committed") or summary.requests, errors.status, errors.connect + errors.read + errors.write + errors.timeout,
     summary.duration, latency:percentile(50), latency:percentile(99)))
 end

@@ -116,12 +116,17 @@ func compare(ctx context.Context, r *rig, o options) error {
 		}
 		var entries []entry
 		for _, c := range r.contenders {
-			if c.isGateway || !w.variant {
+			if (c.isGateway || !w.variant) && (!w.transactional || c.stores && c.name != baselineName) {
 				entries = append(entries, entry{c.name, c, w})
 			}
 		}
 		if w.backlog {
 			entries = []entry{{w.name, r.gateway, w}, {"batch", r.gateway, workloads()[2]}}
+		}
+		if w.transactional { // The broker has other code for these.
+			if _, err := race(ctx, r, options{laps: min(1, int(o.warmUp)), lap: o.warmUp}, entries); err != nil {
+				return fmt.Errorf("warm-up: %w", err)
+			}
 		}
 		results, err := race(ctx, r, o, entries)
 		if err != nil {

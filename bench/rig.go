@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"time"
@@ -22,11 +24,13 @@ const (
 
 // A rig is one real broker and Redis, and the servers that take turns in front of them.
 type rig struct {
-	lab          *harness.Lab
-	cluster      *harness.Cluster
-	redis        *harness.Redis
-	distance     *harness.Proxy
-	collector    *collector
+	lab       *harness.Lab
+	cluster   *harness.Cluster
+	redis     *harness.Redis
+	distance  *harness.Proxy
+	collector *collector
+	// application answers the checks of transactions that a lap has left open.
+	application  *httptest.Server
 	wrk, scratch string
 	// made holds the topics that exist.
 	made    map[string]bool
@@ -86,12 +90,14 @@ func newRig(ctx context.Context, lab *harness.Lab, o options) (r *rig, err error
 		return nil, err
 	}
 	r.collector = startCollector()
+	r.application = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"decision":"rollback"}`) }))
 	return r, nil
 }
 
 func (r *rig) close() {
 	r.distance.Close()
 	r.collector.Close()
+	r.application.Close()
 }
 
 func (r *rig) makeTopics(ctx context.Context, names []string) error {
@@ -129,9 +135,15 @@ func (r *rig) addGateways(ctx context.Context, baseline string) error {
 }
 
 func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*harness.Process, *harness.Endpoint, error) {
-	config := harness.GatewayConfig{Binary: binary, Args: []string{"--nameserver", r.cluster.NameServerList(), "--redis", r.redis.URL()}}
+	config := harness.GatewayConfig{Binary: binary, Args: []string{"--nameserver", r.cluster.NameServerList()}}
+	if !w.noRedis {
+		config.Args = append(config.Args, "--redis", r.redis.URL())
+	}
 	if w.spooled {
 		config.Args = append(config.Args, "--spool-dir", r.spoolDir())
+	}
+	if w.transactional {
+		config.Args = append(config.Args, "--transaction-group", "bench-gateway", "--transaction-check-url", r.application.URL)
 	}
 	if w.distant {
 		config.Args = append(config.Args, "--broker-address", r.distance.Mapping())
@@ -153,12 +165,16 @@ func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*har
 // addServer builds one of the programs in servers/.
 func (r *rig) addServer(ctx context.Context, name string, stores bool, args ...string) error {
 	binary, err := r.lab.Build(ctx, filepath.Join(r.lab.Root(), "bench"), "./servers/"+name)
-	r.contenders = append(r.contenders, contender{name: name, stores: stores, start: func(ctx context.Context, _ workload) (*harness.Process, *harness.Endpoint, error) {
+	r.contenders = append(r.contenders, contender{name: name, stores: stores, start: func(ctx context.Context, w workload) (*harness.Process, *harness.Endpoint, error) {
 		endpoint, err := r.lab.NewEndpoint()
 		if err != nil {
 			return nil, nil, err
 		}
-		process, err := r.lab.Start(ctx, name, endpoint.Listening, binary, append([]string{"-listen", endpoint.Address}, args...)...)
+		all := append([]string{"-listen", endpoint.Address}, args...)
+		if w.transactional {
+			all = append(all, "-transactions")
+		}
+		process, err := r.lab.Start(ctx, name, endpoint.Listening, binary, all...)
 		return process, endpoint, err
 	}})
 	return uncache(binary, err)

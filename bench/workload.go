@@ -27,6 +27,9 @@ type workload struct {
 	distant bool
 	// spooled gives the gateway a spool. With backlog, a lap times the delivery of a full one, beside the workload batch.
 	spooled, backlog bool
+	// transactional makes each connection prepare and commit in turn. Only the commits count as replies.
+	transactional bool
+	noRedis       bool
 }
 
 func payload(size int) []byte { return bytes.Repeat([]byte("0123456789abcdef"), size/16+1)[:size] }
@@ -57,6 +60,12 @@ func workloads() []workload {
 
 		variant("stream", func(w *workload) {
 			w.route, w.messages, w.connections, w.body = "stream", 1000, 8, []byte(strings.Repeat(object+"\n", 1000))
+		}),
+		compared("transactions", "a prepare of 1 KiB and a commit, neither server with Redis; the times are those of one request", func(w *workload) {
+			w.transactional, w.noRedis, w.route = true, true, w.route+"?transaction={unique}"
+		}),
+		compared("transactions-redis", "a prepare of 1 KiB and a commit, while the gateway shares each step through Redis", func(w *workload) {
+			w.transactional, w.route = true, w.route+"?transaction={unique}"
 		}),
 		variant("queued", func(w *workload) { w.route += "?ack=queued" }),
 		variant("spooled", func(w *workload) { w.spooled, w.route = true, w.route+"?ack=spooled" }),

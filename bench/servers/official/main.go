@@ -18,12 +18,24 @@ import (
 func main() {
 	listen := flag.String("listen", "", "address to serve on")
 	nameServer := flag.String("nameserver", "", "NameServer address")
+	transactional := flag.Bool("transactions", false, "serve transactions, in place of plain sends")
 	flag.Parse()
 	if *listen == "" || *nameServer == "" {
 		log.Fatal("-listen and -nameserver are required")
 	}
 
 	rlog.SetLogLevel("fatal")
+	router := chi.NewRouter()
+	if *transactional {
+		t, err := startTransactions(*nameServer)
+		if err != nil {
+			log.Fatal(err)
+		}
+		router.Post("/v1/topics/{topic}/messages", t.prepare)
+		router.Post("/v1/topics/{topic}/transactions/{transaction}/commit", t.commit)
+		log.Fatal(http.ListenAndServe(*listen, router))
+	}
+
 	client, err := rocketmq.NewProducer(
 		producer.WithNameServer([]string{*nameServer}),
 		producer.WithGroupName("bench"),
@@ -36,7 +48,6 @@ func main() {
 		log.Fatal(err)
 	}
 
-	router := chi.NewRouter()
 	router.Post("/v1/topics/{topic}/messages", publish(client))
 	router.Post("/v1/topics/{topic}/batch", publishBatch(client))
 	log.Fatal(http.ListenAndServe(*listen, router))
