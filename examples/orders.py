@@ -33,10 +33,10 @@ Reply = tuple[int, dict[str, Any]]
 
 def place_order(db: sqlite3.Connection, item: str, quantity: int) -> Reply:
     """Prepares the event, commits the order, and then commits the event."""
-    order_id = str(uuid.uuid4())
+    order_id = str(uuid.uuid4())  # Each attempt needs a new transaction ID.
     order = {"id": order_id, "item": item, "quantity": quantity}
     prepare = f"messages?transaction={order_id}&when_down=reject&timeout=3s"
-    if not call_gateway(prepare, json.dumps(order).encode()):
+    if call_gateway(prepare, json.dumps(order).encode()) != "prepared":
         return 503, {"error": "the order was not placed; try again"}
 
     try:
@@ -45,7 +45,7 @@ def place_order(db: sqlite3.Connection, item: str, quantity: int) -> Reply:
             db.execute("INSERT INTO decisions VALUES (?, 'commit')", (order_id,))
             db.execute("INSERT INTO orders VALUES (:id, :item, :quantity)", order)
     except sqlite3.IntegrityError as refusal:
-        call_gateway(f"transactions/{order_id}/rollback")
+        call_gateway(f"transactions/{order_id}/{decide(db, order_id)}")
         return 409, {"error": f"the order was not placed: {refusal}"}
 
     # The order stands even if this fails, because a check-back then commits the event.
@@ -53,19 +53,18 @@ def place_order(db: sqlite3.Connection, item: str, quantity: int) -> Reply:
     return 201, order
 
 
-def answer_check(db: sqlite3.Connection, transaction: str) -> Reply:
-    """Records a rollback before it answers so. A slow order then cannot commit."""
+def decide(db: sqlite3.Connection, transaction: str) -> str:
+    """Records a rollback unless it is decided. A slow order then cannot commit."""
     with db:
         db.execute(
             "INSERT OR IGNORE INTO decisions VALUES (?, 'rollback')", (transaction,)
         )
         row = db.execute("SELECT decision FROM decisions WHERE id = ?", (transaction,))
-        decision = row.fetchone()[0]
-    return 200, {"decision": decision}
+        return str(row.fetchone()[0])
 
 
-def call_gateway(path: str, payload: bytes = b"") -> bool:
-    """Reports whether the gateway answered 200, and logs why not."""
+def call_gateway(path: str, payload: bytes = b"") -> str:
+    """Returns the transaction's state, or an empty text after logging a failure."""
     request = Request(f"{TOPIC}/{path}", payload, {"Content-Type": "application/json"})
     try:
         try:
@@ -78,7 +77,8 @@ def call_gateway(path: str, payload: bytes = b"") -> bool:
         status, body = 0, repr(error).encode()
     if status != 200:
         print(f"{path}: {body!r}", file=sys.stderr)
-    return bool(status == 200)
+        return ""
+    return str(json.loads(body)["state"])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -109,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
             if self.path == "/orders":
                 return place_order(db, str(fields["item"]), int(fields["quantity"]))
             if self.path == "/transactions/check":
-                return answer_check(db, str(fields["transaction"]))
+                return 200, {"decision": decide(db, str(fields["transaction"]))}
         return 404, {"error": "POST to /orders"}
 
 
