@@ -728,7 +728,7 @@ components:
       examples: [order-7-paid]
     TransactionID:
       type: string
-      description: The caller's name for one transaction of a topic. It decides the message's id.
+      description: The caller's name for one transaction of a topic. It decides the message's id. It cannot be `.` or `..`.
       pattern: "^[A-Za-z0-9_.:-]+$"
       maxLength: 128
       examples: [order-7]

@@ -31,7 +31,7 @@ func (c checkingCluster) testRecall(t *testing.T, topic string) {
 	}
 	if c.Version == harness.RocketMQ4 {
 		schedule("later", "1h")
-		handle := wire.RecallHandle{Topic: topic, Broker: "broker-a", Until: 1, ID: "7F"}
+		handle := wire.RecallHandle{Topic: topic, Broker: "broker-a", Until: 1, ID: strings.Repeat("7F", 16)}
 		if got := recall(t, gateway, topic, handle.String()); got.Code != "unsupported_by_broker" {
 			t.Errorf("got %s", got.Reply)
 		}

@@ -117,12 +117,16 @@ func (s *server) readTopic(x *exchange) *api.Problem {
 func (s *server) noRoute(x *exchange) (reply, *api.Problem) {
 	path := cmp.Or(x.r.URL.RawPath, x.r.URL.Path)
 	var allowed []string
+	var pattern string
 	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost} {
-		if s.router.Match(chi.NewRouteContext(), method, path) {
-			allowed = append(allowed, method)
+		if found := s.router.Find(chi.NewRouteContext(), method, path); found != "" {
+			allowed, pattern = append(allowed, method), found
 		}
 	}
-	const hint = "to publish, POST to /v1/topics/{topic}/messages"
+	hint := "to publish, POST to /v1/topics/{topic}/messages"
+	if strings.Contains(pattern, "{transaction}") || strings.HasSuffix(pattern, "/recall") {
+		x.mayBeStored, hint = true, "nothing was changed"
+	}
 	if len(allowed) > 0 {
 		x.Header().Set("Allow", strings.Join(allowed, ", "))
 		return reply{}, api.NewProblem(api.CodeMethodNotAllowed,

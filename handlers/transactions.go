@@ -29,6 +29,8 @@ func parseTransaction(text string) (string, error) {
 	switch {
 	case foreign >= 0:
 		return "", fmt.Errorf("contains %q; %s", []rune(id[foreign:])[0], rule)
+	case id == "." || id == "..":
+		return "", fmt.Errorf("is %q, which HTTP clients remove from a URL's path; choose another ID", id)
 	case id == "" || len(id) > maxTransactionBytes:
 		return "", fmt.Errorf("is %d characters long; %s", len(id), rule)
 	}
@@ -51,6 +53,7 @@ func (s *server) checkTransaction(x *exchange, in *publish.Input) *api.Problem {
 	refuse(x.r.Header["Idempotency-Key"] != nil, "Idempotency-Key", repeatable)
 	refuse(in.IdempotencyKeyFrom != nil, "idempotency_key_from", repeatable)
 	refuse(in.Options.Ack != "" && in.Options.Ack != api.AckStored, "ack", "which must wait for a broker")
+	refuse(in.Options.Reply == "none", "reply", "whose state the caller must read")
 	in.Options.Ack = api.AckStored // The topic's default does not count.
 	return cmp.Or(errs.Problem(), s.needTransactions())
 }

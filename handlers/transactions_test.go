@@ -74,12 +74,13 @@ func TestWhatATransactionCannotHaveIsRefusedByName(t *testing.T) {
 	}
 	for _, option := range []string{
 		"delay=1s", "delay=0s", "deliver_at=2001-01-01T00:00:00Z", "delay_level=1", "idempotency_key=k", "idempotency_key_from=/id", "ack=queued", "ack=spooled",
+		"reply=none",
 	} {
 		field, _, _ := strings.Cut(option, "=")
 		refused(g.Post("/v1/topics/orders/messages?transaction=a&"+option, `{"id":1}`), field, "leave it out")
 	}
 	refused(g.Post("/v1/topics/orders/messages?transaction=a", "x", "Idempotency-Key", "k"), "Idempotency-Key", "leave it out")
-	for id, detail := range map[string]string{"": "1 to 128", "a+b": "' '", "%FF": "1 to 128", "é": "'é'", strings.Repeat("a", 129): "129", "a&transaction=b": "twice"} {
+	for id, detail := range map[string]string{"": "1 to 128", ".": "URL", "..": "URL", "a+b": "' '", "%FF": "1 to 128", "é": "'é'", strings.Repeat("a", 129): "129", "a&transaction=b": "twice"} {
 		refused(g.Post("/v1/topics/orders/messages?transaction="+id, "x"), "transaction", detail)
 	}
 	for _, route := range []string{"batch", "stream"} {
@@ -112,6 +113,15 @@ func TestOnlyACallerOfTheTopicMayEndItsTransactionsOrRecall(t *testing.T) {
 	}
 }
 
+func TestAWrongMethodPromisesNothingAboutATransaction(t *testing.T) {
+	g := gatewaytest.Start(t, gatewaytest.Options{Transactions: neverDecides})
+	for _, path := range []string{"transactions/a/commit", "recall"} {
+		if problem := g.Get("/v1/topics/orders/" + path).Problem(api.CodeMethodNotAllowed); problem.Outcome != api.OutcomeUnknown || strings.Contains(problem.Detail, "/messages") {
+			t.Errorf("got %+v", problem)
+		}
+	}
+}
+
 func TestBrokersThatTakeNoTransactions(t *testing.T) {
 	cluster := testcluster.ForTest(t, testcluster.Config{Settings: map[string]string{wire.SettingRejectTransactions: "true"}})
 	g := gatewaytest.Start(t, gatewaytest.Options{Cluster: cluster, Transactions: neverDecides})
@@ -138,12 +148,16 @@ func TestRecall(t *testing.T) {
 	}
 
 	g.Post("/v1/topics/other/messages", "x").Result()
-	for _, target := range []string{"other/recall?handle=" + handle, "orders/recall?handle=" + handle[:20], "orders/recall?handle=", "orders/recall"} {
+	targets := []string{"other/recall?handle=" + handle, "orders/recall"}
+	for cut := range len(handle) {
+		targets = append(targets, "orders/recall?handle="+handle[:cut])
+	}
+	for _, target := range targets {
 		if problem := g.Post("/v1/topics/"+target, "").Problem(api.CodeInvalidRequest); problem.Errors[0].Field != "handle" {
 			t.Errorf("%s: %+v", target, problem)
 		}
 	}
-	past := wire.RecallHandle{Topic: "orders", Broker: "broker-a", Until: 1700000000001, ID: "7F"}
+	past := wire.RecallHandle{Topic: "orders", Broker: "broker-a", Until: 1700000000001, ID: strings.Repeat("7F", 16)}
 	if problem := g.Post("/v1/topics/orders/recall?handle="+past.String(), "").Problem(api.CodeTooLate); problem.Outcome != api.OutcomeUnknown || problem.Retryable {
 		t.Errorf("got %+v", problem)
 	}
