@@ -11,8 +11,12 @@ import (
 	"mqgateway/e2e/harness"
 )
 
-// redisRecovery is how long sidecars may take to notice that Redis is back, and to give it what it has missed.
-const redisRecovery = 3 * time.Second
+const (
+	// redisRecovery is how long sidecars may take to notice that Redis is back, and to give it what it has missed.
+	redisRecovery = 3 * time.Second
+	// lookupLag is how long a look-up may miss another sidecar's commit.
+	lookupLag = 2 * time.Second
+)
 
 // A history is what the relays have seen.
 type history struct {
@@ -128,9 +132,10 @@ func (h *history) causeOfCopy(commits []*commit) string {
 	for _, o := range h.outages {
 		switch {
 		case o.began.After(last.at):
-		case (o.victim == redisKept || o.victim == redisWiped) && first.at.Before(o.ended.Add(redisRecovery)) && first.at.After(o.began.Add(-time.Second)):
+		case first.at.Before(o.began.Add(-time.Second)):
+		case (o.victim == redisKept || o.victim == redisWiped) && first.at.Before(o.ended.Add(redisRecovery)) && last.at.Sub(first.at) < lookupLag:
 			return "Redis was down"
-		case o.victim == broker && !first.answered.Load() && first.at.Before(o.ended) && first.at.After(o.began.Add(-time.Second)):
+		case o.victim == broker && !first.answered.Load() && first.at.Before(o.ended):
 			return "a broker showed a commit late"
 		}
 	}

@@ -39,8 +39,10 @@ func (c *Coordinator) noteCheck(ch check) {
 	}
 	// Without a record, it may have been committed at any time since it was sent.
 	recovered := record{State: prepared, Group: c.config.Group, Sum: ch.sum, Since: ch.SentAt.UnixMilli(), Tried: []string{ch.Broker}}
-	if !v.exists() && c.searchAll(c.running, k, &recovered) {
-		recovered.decide(committed, ByCheck)
+	if !v.exists() {
+		if found, _ := c.searchAll(c.running, k, view{recovered, v.alone}); found { // Otherwise its commit looks again.
+			recovered.decide(committed, ByCheck)
+		}
 	}
 	fits := func(r *record) bool { return r.exists() && r.Sum == ch.sum && r.Group == c.config.Group }
 	v, err = c.store.update(k, func(r *record) bool {

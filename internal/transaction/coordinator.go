@@ -122,6 +122,9 @@ func (c *Coordinator) Close() {
 	if left := c.store.table.irreplaceable(); left > 0 {
 		c.config.Logger.Warn("stopping with open transactions that only this process knows; they now depend on the brokers' checks", "transactions", left)
 	}
+	if left := len(c.store.table.collect(func(e *entry) bool { return e.unshared && e.record.finished() })); left > 0 {
+		c.config.Logger.Warn("stopping with decisions that Redis does not have; other sidecars will look their messages up", "transactions", left)
+	}
 }
 
 // log drops lines beyond a rate.

@@ -16,8 +16,11 @@ const rollbackTimeout = time.Second
 func (c *Coordinator) State(_ context.Context, topic, id string) (api.Result, error) {
 	k := key{topic, id}
 	v, err := c.store.read(k)
-	if v.alone && v.State == prepared { // Another sidecar may have decided it.
-		v.State = preparing
+	if err != nil {
+		return c.answer(k, v, err)
+	}
+	if v, err = c.confirm(k, v); v.exists() && (err != nil || v.alone && v.State == prepared) { // Another sidecar may have decided it.
+		v.State, err = preparing, nil
 	}
 	return c.answer(k, v, err)
 }
@@ -32,10 +35,15 @@ func (c *Coordinator) Commit(_ context.Context, topic, id string) (api.Result, e
 	return c.answer(k, v, err)
 }
 
-// Rollback returns once the decision is recorded. It needs no broker.
+// Rollback returns once the decision is recorded. It needs a broker only while Redis is down.
 func (c *Coordinator) Rollback(_ context.Context, topic, id string) (api.Result, error) {
 	k := key{topic, id}
 	v, err := c.rollBack(k, ByCaller)
+	if err == nil {
+		if v, err = c.confirm(k, v); err != nil {
+			err = unconfirmedRollback(err)
+		}
+	}
 	if err == nil && (v.State == committing || v.State == committed) {
 		return api.Result{}, c.decidedOtherwise(k, v)
 	}

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -34,6 +35,8 @@ type fleet struct {
 	batcher                *redisconn.Batcher[*command]
 	logger                 *slog.Logger
 	failureLog, corruptLog rate.Sometimes
+	// failedAt is the time of the last failure, or else of the start, in milliseconds since the epoch.
+	failedAt atomic.Int64
 }
 
 func newFleet(config Config) *fleet {
@@ -41,6 +44,7 @@ func newFleet(config Config) *fleet {
 		redis: config.Redis, name: config.Fleet, group: config.Group, script: redis.NewScript(swapScript), logger: config.Logger,
 		failureLog: rate.Sometimes{Interval: 10 * time.Second}, corruptLog: rate.Sometimes{Interval: time.Second},
 	}
+	f.failedAt.Store(time.Now().UnixMilli())
 	f.batcher = redisconn.NewBatcher(f.send)
 	return f
 }
@@ -148,7 +152,10 @@ func (f *fleet) due(ctx context.Context, now int64) (keys []key) {
 	return keys
 }
 
+func (f *fleet) failedSince(millis int64) bool { return f.failedAt.Load() > millis }
+
 func (f *fleet) failed(err error) swapResult {
+	f.failedAt.Store(time.Now().UnixMilli())
 	if !errors.Is(err, redisconn.ErrDown) { // The outage has been logged.
 		f.failureLog.Do(func() {
 			f.logger.Warn("cannot share transactions through Redis; this sidecar remembers its own", "error", err)

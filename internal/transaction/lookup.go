@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"mqgateway/internal/backend"
 	"mqgateway/routecache"
@@ -26,9 +27,10 @@ const (
 
 // isStored looks for the message, if an earlier commit may have stored it. With a cause, that cannot be ruled out yet.
 func (c *Coordinator) isStored(ctx context.Context, a *attempt) (found bool, cause error) {
-	// A sidecar that was cut off from Redis may have committed. A caller would know, but a check-back does not.
-	if (a.held.alone || a.held.By == ByCheck) && c.searchAll(ctx, a.key, &a.held.record) {
-		return true, nil
+	if c.mayLackCommit(a.held) {
+		if found, _ := c.searchAll(ctx, a.key, a.held); found {
+			return true, nil
+		}
 	}
 	if len(a.before.Tried) == 0 {
 		return false, nil
@@ -54,6 +56,31 @@ func (c *Coordinator) isStored(ctx context.Context, a *attempt) (found bool, cau
 	return false, nil
 }
 
+// mayLackCommit reports whether a sidecar that was cut off from Redis may have committed. The usual
+// commit, which the caller makes at once while Redis answers, is spared the search.
+func (c *Coordinator) mayLackCommit(v view) bool {
+	shared := c.store.fleet
+	return v.alone || v.By == ByCheck || shared != nil && (shared.failedSince(v.Since) || time.Since(time.UnixMilli(v.Since)) > settleTime)
+}
+
+// confirm looks for another sidecar's commit, if Redis could not be asked. With an error, there may be one.
+func (c *Coordinator) confirm(k key, v view) (view, error) {
+	if !v.alone || v.State != prepared && v.State != rolledBack {
+		return v, nil
+	}
+	found, err := c.searchAll(c.running, k, v)
+	if !found {
+		return v, err
+	}
+	return c.store.update(k, func(r *record) bool {
+		if r.State == "" { // The record was lost meanwhile.
+			*r = v.record
+		}
+		r.decide(committed, ByCaller)
+		return true
+	})
+}
+
 // searchTried asks the brokers that earlier commits were sent to. Its error is ErrNoLookup only if there is no other.
 func (c *Coordinator) searchTried(ctx context.Context, a *attempt) (found bool, indexLag time.Duration, err error) {
 	var route routecache.Route
@@ -66,7 +93,7 @@ func (c *Coordinator) searchTried(ctx context.Context, a *attempt) (found bool, 
 	}
 	var refusal error
 	for _, broker := range route.Brokers {
-		switch found, err := c.search(ctx, broker, a.key, &a.held.record); {
+		switch found, err := c.search(ctx, broker, a.key, a.held); {
 		case found:
 			return true, 0, nil
 		case errors.Is(err, backend.ErrNoLookup):
@@ -82,37 +109,46 @@ func (c *Coordinator) searchTried(ctx context.Context, a *attempt) (found bool, 
 	return false, indexLag, err
 }
 
-// searchAll asks each of the topic's brokers once, and does without those that fail.
-func (c *Coordinator) searchAll(ctx context.Context, k key, r *record) bool {
+// searchAll asks each of the topic's brokers once. Its error says why one could not be asked.
+func (c *Coordinator) searchAll(ctx context.Context, k key, v view) (bool, error) {
 	limit := searchTime
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/2)
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := backend.WithTimeout(ctx, limit)
 	defer cancel()
 	snapshot, err := backend.RouteOf(ctx, c.config.Routes, k.topic)
 	if err != nil {
-		return false
+		return false, err
 	}
 	var anyFound atomic.Bool
-	var searches sync.WaitGroup
+	var searches errgroup.Group
 	for _, broker := range snapshot.Route.Brokers {
-		searches.Go(func() {
-			if found, _ := c.search(ctx, broker, k, r); found {
+		searches.Go(func() error {
+			found, err := c.search(ctx, broker, k, v)
+			if found {
 				anyFound.Store(true)
 				cancel()
 			}
+			return err
 		})
 	}
-	searches.Wait()
-	return anyFound.Load()
+	err = searches.Wait()
+	if _, live := snapshot.Route.Broker(v.Broker); !live && v.Broker != "" {
+		err = fmt.Errorf("%s has no master for the topic", v.Broker)
+	}
+	return anyFound.Load(), err
 }
 
-func (c *Coordinator) search(ctx context.Context, broker routecache.Broker, k key, r *record) (bool, error) {
+func (c *Coordinator) search(ctx context.Context, broker routecache.Broker, k key, v view) (bool, error) {
 	// A transaction that had this ID in an earlier window has the same message id, and must not match.
-	since := time.UnixMilli(r.Since).Add(-min(clockSlack, c.config.Window/2))
+	before := min(clockSlack, c.config.Window/2)
+	if v.alone { // The record may be a repeat of one that only Redis has.
+		before = c.config.Window
+	}
+	since := time.UnixMilli(v.Since).Add(-before)
 	matches, err := c.config.Broker.Find(ctx, broker, backend.Query{Topic: backend.Topic{Name: k.topic}, Key: c.messageID(k), ByID: true, Since: since})
 	return slices.ContainsFunc(matches, func(m backend.StoredMessage) bool {
-		return !m.StoredAt.Before(since) && (m.Undecodable != nil || sumOf(m.Body) == r.Sum)
+		return !m.StoredAt.Before(since) && (m.Undecodable != nil || sumOf(m.Body) == v.Sum)
 	}), err
 }

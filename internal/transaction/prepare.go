@@ -27,6 +27,12 @@ func (c *Coordinator) Publish(ctx context.Context, request *producerpool.Request
 		}
 		v, err = c.noteHalf(k, v.record, &results[0])
 	}
+	if err == nil {
+		// A prepare goes on without the look-up, since its commit makes another.
+		if confirmed, err := c.confirm(k, v); err == nil {
+			v = confirmed
+		}
+	}
 	if err == nil && v.State == committing {
 		v, err = c.commitUntil(k, c.deadline(k, request.Deadline), "")
 	}

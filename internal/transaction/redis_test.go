@@ -28,7 +28,7 @@ func TestTransactionsGoOnWhileRedisIsDown(t *testing.T) {
 		r.answers(transaction.Commit)
 		want(t, one.prepare("before"), "prepared", two.state("before"), "prepared")
 		r.Redis.Freeze()
-		want(t, one.commit("before"), "committed", two.state("before"), "unknown", two.commit("before"), "committed",
+		want(t, one.commit("before"), "committed", two.state("before"), "committed", two.commit("before"), "committed",
 			one.prepare("during"), "prepared", two.commit("during"), unknown, one.commit("during"), "committed", one.prepare("open"), "prepared")
 		r.Redis.Thaw()
 		r.pass(5 * time.Second)
@@ -180,4 +180,53 @@ func callAtRandom(t *testing.T, random *rand.Rand, id string, sidecars []sidecar
 		})
 	}
 	repeats.Wait()
+}
+
+func TestWithoutRedisNoReplyDeniesAnotherSidecarsCommit(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		one, two := r.sidecar(), r.sidecar()
+		for _, id := range []string{"rollback", "prepare", "state", "hidden"} {
+			want(t, one.prepare(id), "prepared", two.commit(id), "committed")
+		}
+		r.Redis.Freeze()
+		want(t, one.rollback("rollback"), "transaction_decided unknown", one.state("rollback"), "committed",
+			one.prepare("prepare"), "committed", one.state("state"), "committed", one.prepare("own"), "prepared", one.rollback("own"), "rolled_back")
+		r.refuseLookups()
+		want(t, one.rollback("hidden"), unknown, one.state("hidden"), "unknown")
+		r.Redis.Thaw()
+		r.pass(5 * time.Second)
+		want(t, one.state("hidden"), "committed", two.state("own"), "rolled_back")
+		r.wantBodies("rollback prepare state hidden")
+	})
+}
+
+func TestACommitThatRedisNeverLearntOfIsNotRepeated(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		one, two := r.sidecar(), r.sidecar()
+		want(t, one.prepare("a"), "prepared")
+		r.Redis.Freeze()
+		want(t, one.commit("a"), "committed")
+		one.Stop()
+		if !strings.Contains(one.Log(), "decisions that Redis does not have") {
+			t.Error("the stop is silent")
+		}
+		r.Redis.Thaw()
+		r.pass(6 * time.Second)
+		want(t, two.commit("a"), "committed")
+		r.wantBodies("a")
+	})
+}
+
+func TestWithoutRedisARepeatIsFoundForTheWholeWindow(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		one := r.sidecar()
+		want(t, one.prepare("a"), "prepared", one.commit("a"), "committed")
+		one.Stop()
+		r.pass(29 * time.Minute)
+		two := r.sidecar()
+		r.Redis.Freeze()
+		want(t, two.prepare("a"), "committed", two.commit("a"), "committed")
+		r.Redis.Thaw()
+		r.wantBodies("a")
+	})
 }

@@ -37,6 +37,11 @@ func unconfirmed(cause error) error {
 	}
 }
 
+func unconfirmedRollback(cause error) error {
+	return fmt.Errorf("the rollback is recorded, and stands unless the transaction was committed at another sidecar. "+
+		"Redis does not answer, and looking for the message failed: %w", cause)
+}
+
 // problem never promises that the message is not stored.
 func (c *Coordinator) problem(k key, code api.Code, detail string) *api.Problem {
 	problem := api.NewProblem(code, detail)
