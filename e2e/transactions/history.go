@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,7 @@ type transaction struct {
 
 type commit struct {
 	at       time.Time
+	pod      int
 	answered atomic.Bool
 }
 
@@ -66,10 +68,10 @@ func (h *history) noteReply(id string, isPrepare bool, reply *harness.Reply) {
 	t.rolledBack = t.rolledBack || r.State == "rolled_back" || r.Outcome == "not_stored" && !isPrepare
 }
 
-func (h *history) noteCommit(messageID string) *commit {
+func (h *history) noteCommit(messageID string, pod int) *commit {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := &commit{at: time.Now()}
+	c := &commit{at: time.Now(), pod: pod}
 	h.commits[messageID] = append(h.commits[messageID], c)
 	return c
 }
@@ -115,12 +117,34 @@ func (h *history) check(rows []string, messages []harness.Message) (figures stri
 		case n > 1:
 			cause := h.causeOfCopy(h.commits[copies[id][0].ID])
 			if causes[cause] += n - 1; cause == "" {
-				violate("%s has %d copies without a cause, stored at %v and %v", id, n, copies[id][0].StoredAt, copies[id][1].StoredAt)
+				violate("%s has %d copies without a cause:%s", id, n, h.timeline(copies[id]))
 			}
 		}
 	}
 	return fmt.Sprintf("%d transactions prepared, %d orders committed, %d kills, %d requests and replies lost, %d check-backs. %d second copies: %v",
 		h.prepared.Load(), len(rows), len(h.outages), h.lost.Load(), h.checks.Load(), len(messages)-len(copies), causes), violations
+}
+
+// timeline lists a message's copies and commits, and the outages around them.
+func (h *history) timeline(copies []harness.Message) string {
+	var lines []string
+	add := func(at time.Time, what ...any) {
+		lines = append(lines, "\n    "+at.Format("15:04:05.000 ")+fmt.Sprint(what...))
+	}
+	for _, m := range copies {
+		add(m.StoredAt, "stored at ", m.Queue.Broker, ", after checks: ", m.Properties["TRANSACTION_CHECK_TIMES"])
+	}
+	commits := h.commits[copies[0].ID]
+	for _, c := range commits {
+		add(c.at, "a commit by sidecar ", c.pod, "; answered: ", c.answered.Load())
+	}
+	for _, o := range h.outages {
+		if slices.ContainsFunc(commits, func(c *commit) bool { return c.at.Sub(o.began).Abs() < 20*time.Second }) {
+			add(o.began, o.victim, " is down for ", o.ended.Sub(o.began))
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
 }
 
 // causeOfCopy returns a cause that docs/transactions.md lists, or "".

@@ -35,7 +35,7 @@ func TestTheCheckFindsEachBrokenPromise(t *testing.T) {
 			rows = []string{"a"}
 		}
 		for range c.copies {
-			h.noteCommit("7F")
+			h.noteCommit("7F", 0)
 			messages = append(messages, message)
 		}
 		_, violations := h.check(rows, messages)

@@ -156,7 +156,7 @@ func (p *brokerProxy) passRequest(conn *net.TCPConn, f *wire.Frame) bool {
 	if p.reach(endSent, p.at); p.loses(1000) {
 		return false
 	}
-	p.awaited.Store(callKey{conn, f.Opaque}, p.history.noteCommit(f.Fields.Get("msgId")))
+	p.awaited.Store(callKey{conn, f.Opaque}, p.history.noteCommit(f.Fields.Get("msgId"), p.at.pod))
 	return true
 }
 

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"mqgateway/internal/backend"
 	"mqgateway/routecache"
@@ -28,8 +27,12 @@ const (
 // isStored looks for the message, if an earlier commit may have stored it. With a cause, that cannot be ruled out yet.
 func (c *Coordinator) isStored(ctx context.Context, a *attempt) (found bool, cause error) {
 	if c.mayLackCommit(a.held) {
-		if found, _ := c.searchAll(ctx, a.key, a.held); found {
+		switch found, err := c.searchAll(ctx, a.key, a.held); {
+		case found:
 			return true, nil
+		case err != nil && !errors.Is(err, backend.ErrNoLookup):
+			c.config.Routes.Hint(a.key.topic)
+			return false, fmt.Errorf("another sidecar may have committed it, and looking for it failed: %w", err)
 		}
 	}
 	if len(a.before.Tried) == 0 {
@@ -68,7 +71,9 @@ func (c *Coordinator) confirm(k key, v view) (view, error) {
 	if !v.alone || v.State != prepared && v.State != rolledBack {
 		return v, nil
 	}
-	found, err := c.searchAll(c.running, k, v)
+	ctx, cancel := backend.WithTimeout(c.running, searchTime)
+	defer cancel()
+	found, err := c.searchAll(ctx, k, v)
 	if !found {
 		return v, err
 	}
@@ -109,34 +114,41 @@ func (c *Coordinator) searchTried(ctx context.Context, a *attempt) (found bool, 
 	return false, indexLag, err
 }
 
-// searchAll asks each of the topic's brokers once. Its error says why one could not be asked.
-func (c *Coordinator) searchAll(ctx context.Context, k key, v view) (bool, error) {
+// searchAll asks each of the topic's brokers once. Its error is that of the half message's broker. The others
+// get little time and may fail, because only a repeated prepare can have left a half message there.
+func (c *Coordinator) searchAll(ctx context.Context, k key, v view) (found bool, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	limit := searchTime
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/2)
 	}
-	ctx, cancel := backend.WithTimeout(ctx, limit)
+	briefly, cancel := backend.WithTimeout(ctx, limit)
 	defer cancel()
-	snapshot, err := backend.RouteOf(ctx, c.config.Routes, k.topic)
+	snapshot, err := backend.RouteOf(briefly, c.config.Routes, k.topic)
 	if err != nil {
 		return false, err
 	}
-	var anyFound atomic.Bool
-	var searches errgroup.Group
-	for _, broker := range snapshot.Route.Brokers {
-		searches.Go(func() error {
-			found, err := c.search(ctx, broker, k, v)
-			if found {
-				anyFound.Store(true)
-				cancel()
-			}
-			return err
-		})
-	}
-	err = searches.Wait()
-	if _, live := snapshot.Route.Broker(v.Broker); !live && v.Broker != "" {
+	if v.Broker != "" {
 		err = fmt.Errorf("%s has no master for the topic", v.Broker)
 	}
+	var anyFound atomic.Bool
+	var searches sync.WaitGroup
+	for _, broker := range snapshot.Route.Brokers {
+		searches.Go(func() {
+			var here bool
+			if broker.Name == v.Broker {
+				here, err = c.search(ctx, broker, k, v)
+			} else {
+				here, _ = c.search(briefly, broker, k, v)
+			}
+			if here {
+				anyFound.Store(true)
+				stop()
+			}
+		})
+	}
+	searches.Wait()
 	return anyFound.Load(), err
 }
 

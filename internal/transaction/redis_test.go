@@ -212,6 +212,7 @@ func TestACommitThatRedisNeverLearntOfIsNotRepeated(t *testing.T) {
 		}
 		r.Redis.Thaw()
 		r.pass(6 * time.Second)
+		r.broker.Intercept(wire.RequestQueryMessage, testcluster.Times(3, testcluster.HangUp()))
 		want(t, two.commit("a"), "committed")
 		r.wantBodies("a")
 	})
