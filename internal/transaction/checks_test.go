@@ -146,15 +146,33 @@ func TestTheGatewayAsksOnAfterTheBrokerHasGivenUp(t *testing.T) {
 	})
 }
 
+func TestTheGatewaysOwnQuestionsSlowToOneInTenMinutes(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		want(t, r.sidecarWith(simtest.Options{NoRedis: true}).prepare("a"), "prepared")
+		r.Pass(time.Hour)
+		before := len(r.asked())
+		if r.Pass(time.Hour); len(r.asked())-before != 6 {
+			t.Errorf("it asked %d times in the second hour", len(r.asked())-before)
+		}
+	})
+}
+
 func TestAnUndecidedTransactionIsGivenUpAloudAfter72Hours(t *testing.T) {
 	run(t, func(t *testing.T, r *rig) {
-		s := r.sidecarWith(simtest.Options{NoRedis: true, Refresh: time.Hour})
-		want(t, s.prepare("a"), "prepared")
-		r.Pass(71 * time.Hour)
-		if want(t, s.state("a"), "prepared"); s.Logged("giving up") || len(r.asked()) < 71*6 || len(r.asked()) > 71*6+30 {
-			t.Errorf("it gave up early, or asked %d times", len(r.asked()))
+		old := r.sidecar()
+		want(t, old.prepare("a"), "prepared")
+		old.Stop()
+		record := r.keys(":txn:")[0]
+		if life := r.Redis.TTL(record); life != 72*time.Hour {
+			t.Errorf("the record is kept for %v", life)
 		}
-		r.Pass(time.Hour)
+		r.Redis.SetTTL(record, 15*time.Minute)
+		s := r.sidecar()
+		r.pass(5 * time.Minute)
+		if want(t, s.state("a"), "prepared"); s.Logged("giving up") {
+			t.Error("it gave up early")
+		}
+		r.pass(11 * time.Minute)
 		if want(t, s.state("a"), notFound); !s.Logged("ERROR", "giving up", "transaction=a") {
 			t.Error("it gave up silently")
 		}

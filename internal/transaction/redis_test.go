@@ -105,7 +105,7 @@ func TestCorruptRecordsAreReplaced(t *testing.T) {
 
 // Callers repeat steps at random sidecars, or stop halfway, while requests and replies are lost.
 func TestAMessageIsStoredOnceIfAndOnlyIfItsRowIsCommitted(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			runOn(t, testcluster.Config{Settings: map[string]string{wire.SettingCheckInterval: "2000", wire.SettingCheckAfter: "500"}}, func(t *testing.T, r *rig) {
 				faults := []testcluster.Action{

@@ -107,7 +107,7 @@ func TestALostReplyIsLookedUp(t *testing.T) {
 					}
 					r.pass(10 * time.Second)
 					want(t, one.state("a"), "committed")
-					r.pass(2 * time.Minute)
+					r.pass(time.Minute)
 					r.wantBodies(c.bodies)
 					if warned := one.Logged("second copy") || two.Logged("second copy"); warned != c.noLookup {
 						t.Errorf("warned of a second copy: %t", warned)
