@@ -119,7 +119,7 @@ func TestStrictRefusesWhatConsumersCannotUse(t *testing.T) {
 		"NORMAL":      {"key=k", "tag=new||urgent", "no filter can match"},
 		"FIFO":        {"key=k", "", "without a key has no order"},
 		"DELAY":       {"delay=1h", "key=k", "has no delay"},
-		"TRANSACTION": {"", "key=k", "cannot send such messages"},
+		"TRANSACTION": {"", "key=k", "send it with transaction=ID"},
 	} {
 		topic := createTopicWith(t, cluster, 1, "+message.type="+topicType)
 		if r := wantRefusal(t, strict, topic, c.misfits+"&ack=queued", "invalid_request"); !strings.Contains(r.Detail, c.cause) {
