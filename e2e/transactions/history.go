@@ -46,6 +46,8 @@ type commit struct {
 type outage struct {
 	victim       victim
 	began, ended time.Time
+	// broker is the one that is down, if the victim is a broker.
+	broker string
 }
 
 func (h *history) noteReply(id string, isPrepare bool, reply *harness.Reply) {
@@ -76,10 +78,10 @@ func (h *history) noteCommit(messageID string, pod int) *commit {
 	return c
 }
 
-func (h *history) beginOutage(v victim) {
+func (h *history) beginOutage(v victim, broker string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.outages = append(h.outages, outage{victim: v, began: time.Now()})
+	h.outages = append(h.outages, outage{victim: v, began: time.Now(), broker: broker})
 }
 
 func (h *history) endOutage() {
@@ -115,7 +117,7 @@ func (h *history) check(rows []string, messages []harness.Message) (figures stri
 		case t.committed && n == 0, t.rolledBack && n > 0:
 			violate("%s has %d copies, after the replies %+v", id, n, t)
 		case n > 1:
-			cause := h.causeOfCopy(h.commits[copies[id][0].ID])
+			cause := h.causeOfCopy(copies[id])
 			if causes[cause] += n - 1; cause == "" {
 				violate("%s has %d copies without a cause:%s", id, n, h.timeline(copies[id]))
 			}
@@ -148,20 +150,31 @@ func (h *history) timeline(copies []harness.Message) string {
 }
 
 // causeOfCopy returns a cause that docs/transactions.md lists, or "".
-func (h *history) causeOfCopy(commits []*commit) string {
+func (h *history) causeOfCopy(copies []harness.Message) string {
+	commits := h.commits[copies[0].ID]
 	if len(commits) < 2 {
 		return ""
 	}
 	first, last := commits[0], commits[len(commits)-1]
-	for _, o := range h.outages {
-		switch {
-		case o.began.After(last.at):
-		case first.at.Before(o.began.Add(-time.Second)):
-		case (o.victim == redisKept || o.victim == redisWiped) && first.at.Before(o.ended.Add(redisRecovery)) && last.at.Sub(first.at) < lookupLag:
-			return "Redis was down"
-		case o.victim == broker && !first.answered.Load() && first.at.Before(o.ended):
-			return "a broker showed a commit late"
-		}
+	original := slices.MinFunc(copies, func(a, b harness.Message) int { return a.StoredAt.Compare(b.StoredAt) })
+	elsewhere := !slices.ContainsFunc(copies, func(m harness.Message) bool {
+		return m.Queue.Broker == original.Queue.Broker && m.StoredAt.After(original.StoredAt)
+	})
+	down := func(c *commit, recovery time.Duration, fits func(outage) bool) bool {
+		return slices.ContainsFunc(h.outages, func(o outage) bool {
+			return fits(o) && o.began.Before(last.at) && c.at.After(o.began.Add(-time.Second)) && c.at.Before(o.ended.Add(recovery))
+		})
 	}
-	return ""
+	withoutRedis := down(first, redisRecovery, func(o outage) bool { return o.victim == redisKept || o.victim == redisWiped })
+	isOriginals := func(o outage) bool { return o.victim == broker && o.broker == original.Queue.Broker }
+	switch {
+	case withoutRedis && last.at.Sub(first.at) < lookupLag:
+		return "Redis was down"
+	case withoutRedis && elsewhere && down(last, lookupLag, isOriginals):
+		return "Redis was down, and then the first copy's broker"
+	case !first.answered.Load() && down(first, 0, isOriginals):
+		return "a broker showed a commit late"
+	default:
+		return ""
+	}
 }

@@ -27,7 +27,7 @@ func TestTheCheckFindsEachBrokenPromise(t *testing.T) {
 		{`{"outcome":"not_stored"}`, true, 1, "", "after the replies"},
 	} {
 		h := history{transactions: map[string]*transaction{}, commits: map[string][]*commit{}}
-		h.outages = []outage{{c.down, time.Now(), time.Now()}}
+		h.outages = []outage{{victim: c.down, began: time.Now().Add(-time.Millisecond), ended: time.Now()}}
 		h.noteReply("a", false, &harness.Reply{Body: []byte(c.reply)})
 		var rows []string
 		var messages []harness.Message
@@ -41,6 +41,20 @@ func TestTheCheckFindsEachBrokenPromise(t *testing.T) {
 		_, violations := h.check(rows, messages)
 		if got := strings.Join(violations, "\n"); (got == "") != (c.wantInError == "") || !strings.Contains(got, c.wantInError) {
 			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}
+
+func TestALateCopyNeedsAnotherBrokerWhileTheFirstIsDown(t *testing.T) {
+	first, second := time.Now(), time.Now().Add(time.Minute)
+	for brokers, explained := range map[[2]string]bool{{"b", "a"}: true, {"b", "b"}: false, {"a", "a"}: false} {
+		h := history{
+			commits: map[string][]*commit{"": {{at: first}, {at: second}}},
+			outages: []outage{{victim: redisKept, began: first, ended: first}, {broker, second.Add(-time.Second), second, brokers[1]}},
+		}
+		cause := h.causeOfCopy([]harness.Message{{Queue: harness.Queue{Broker: "a"}, StoredAt: first}, {Queue: harness.Queue{Broker: brokers[0]}, StoredAt: second}})
+		if (cause != "") != explained {
+			t.Errorf("a copy at %s while %s is down has the cause %q", brokers[0], brokers[1], cause)
 		}
 	}
 }

@@ -65,7 +65,7 @@ func (r *rig) reach(s step, at place) victim {
 	if k == nil || k.step != s || !r.armed.CompareAndSwap(k, nil) {
 		return ""
 	}
-	r.history.beginOutage(k.victim)
+	r.history.beginOutage(k.victim, r.cluster.Brokers[at.broker].Name)
 	switch k.victim {
 	case application:
 		r.pods[at.pod].service.Kill()
