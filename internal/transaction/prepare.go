@@ -20,12 +20,14 @@ func (c *Coordinator) Publish(ctx context.Context, request *producerpool.Request
 	if err != nil {
 		return nil, err
 	}
-	results := []producerpool.Result{{ID: c.messageID(k)}}
+	var results []producerpool.Result
 	if send {
 		if results, err = c.config.Next.Publish(ctx, request); err != nil || results[0].Outcome != producerpool.Stored {
 			return c.failedToPrepare(k, results, err)
 		}
 		v, err = c.noteHalf(k, v.record, &results[0])
+	} else {
+		results = []producerpool.Result{{ID: c.messageID(k)}}
 	}
 	if err == nil {
 		// A prepare goes on without the look-up, since its commit makes another.
