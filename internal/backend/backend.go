@@ -52,6 +52,14 @@ type Finder interface {
 	LongestDelay(m *producerpool.Message) time.Duration
 }
 
+// SettleTime is how long Find must miss a message before that counts as not stored. A broker that was
+// frozen may answer a query before it reads the request that stores the message, and it indexes that later still.
+const SettleTime = 2 * time.Second
+
+// ClockSlack is how far before its first attempt a message is looked for, since a broker's clock may be behind.
+// A derived id is used again after the window, and the earlier message with that id must not match.
+func ClockSlack(window time.Duration) time.Duration { return min(5*time.Minute, window/2) }
+
 // A Checker knows rules that Encode does not apply, because they need a broker's answer or are
 // only warnings. Errors are *producerpool.Error.
 type Checker interface {

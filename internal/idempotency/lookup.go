@@ -17,14 +17,9 @@ import (
 )
 
 const (
-	// settleTime is how long a message must be absent at all brokers before it is sent again. A broker
-	// that was frozen may answer a query before it reads the send, and it indexes the message later still.
-	settleTime = 2 * time.Second
 	// deliveryLag is added for a delayed message, which a broker moves to its topic a little late.
-	deliveryLag = 5 * time.Second
-	askEvery    = 500 * time.Millisecond
-	// clockSlack is how far a broker's clock may be behind a sidecar's.
-	clockSlack       = 5 * time.Minute
+	deliveryLag      = 5 * time.Second
+	askEvery         = 500 * time.Millisecond
 	queriesPerBroker = 8
 )
 
@@ -89,7 +84,7 @@ func (c *call) ask(ctx context.Context, items []*item, limit time.Time) (open []
 		if now := time.Now().UnixMilli(); r.absentSince <= 0 || r.absentSince > now {
 			r.absentSince = now
 		}
-		sureAt := time.UnixMilli(r.absentSince).Add(settleTime + indexLag)
+		sureAt := time.UnixMilli(r.absentSince).Add(backend.SettleTime + indexLag)
 		if r.Delay > 0 {
 			r.Delay = max(r.Delay, c.delayOf(it.message)) // The brokers may have reported their delay levels only now.
 			sureAt = sureAt.Add(time.Duration(r.Delay)*time.Millisecond + deliveryLag)
@@ -144,8 +139,7 @@ func (c *call) queryBroker(ctx context.Context, broker routecache.Broker, items 
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			// A message sent with this key in an earlier window has the same id, and must not match.
-			since := time.UnixMilli(it.claim.record.Since).Add(-min(clockSlack, c.lease.window/2))
+			since := time.UnixMilli(it.claim.record.Since).Add(-backend.ClockSlack(c.lease.window))
 			matches, err := c.config.Finder.Find(ctx, broker, backend.Query{Topic: backend.Topic{Name: c.lease.topic}, Key: it.claim.id, ByID: true, Since: since})
 			for i := range matches {
 				if m := &matches[i]; !m.StoredAt.Before(since) && (m.Undecodable != nil || bytes.Equal(m.Body, it.message.Payload)) {

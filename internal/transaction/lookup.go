@@ -14,15 +14,8 @@ import (
 	"mqgateway/routecache"
 )
 
-const (
-	// settleTime is how long a message must be absent before it is committed again. A broker that was
-	// frozen may answer a query before it reads the commit, and it indexes the message later still.
-	settleTime = 2 * time.Second
-	// searchTime bounds a search that is only a precaution.
-	searchTime = time.Second
-	// clockSlack is how far a broker's clock may be behind a sidecar's.
-	clockSlack = 5 * time.Minute
-)
+// searchTime bounds a search that is only a precaution.
+const searchTime = time.Second
 
 // isStored looks for the message, if an earlier commit may have stored it. With a cause, that cannot be ruled out yet.
 func (c *Coordinator) isStored(ctx context.Context, a *attempt) (found bool, cause error) {
@@ -53,7 +46,7 @@ func (c *Coordinator) isStored(ctx context.Context, a *attempt) (found bool, cau
 	case a.absentSince <= 0 || a.absentSince > now:
 		a.absentSince = now
 	}
-	if began.Before(time.UnixMilli(a.absentSince).Add(settleTime + indexLag)) {
+	if began.Before(time.UnixMilli(a.absentSince).Add(backend.SettleTime + indexLag)) {
 		return false, errSettling
 	}
 	return false, nil
@@ -63,7 +56,7 @@ func (c *Coordinator) isStored(ctx context.Context, a *attempt) (found bool, cau
 // commit, which the caller makes at once while Redis answers, is spared the search.
 func (c *Coordinator) mayLackCommit(v view) bool {
 	shared := c.store.fleet
-	return v.alone || v.By == ByCheck || shared != nil && (shared.failedSince(v.Since) || time.Since(time.UnixMilli(v.Since)) > settleTime)
+	return v.alone || v.By == ByCheck || shared != nil && (shared.failedSince(v.Since) || time.Since(time.UnixMilli(v.Since)) > backend.SettleTime)
 }
 
 // confirm looks for another sidecar's commit, if Redis could not be asked. With an error, there may be one.
@@ -153,8 +146,7 @@ func (c *Coordinator) searchAll(ctx context.Context, k key, v view) (found bool,
 }
 
 func (c *Coordinator) search(ctx context.Context, broker routecache.Broker, k key, v view) (bool, error) {
-	// A transaction that had this ID in an earlier window has the same message id, and must not match.
-	before := min(clockSlack, c.config.Window/2)
+	before := backend.ClockSlack(c.config.Window)
 	if v.alone { // The record may be a repeat of one that only Redis has.
 		before = c.config.Window
 	}
