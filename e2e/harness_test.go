@@ -183,15 +183,19 @@ func sendDirectly(t *testing.T, cluster *harness.Cluster, address, brokerName, t
 	return reply
 }
 
-func wantBodies(t *testing.T, cluster *harness.Cluster, topic string, want ...string) {
+func readBodies(t *testing.T, cluster *harness.Cluster, topic string) (messages []harness.Message, bodies []string) {
 	t.Helper()
 	messages, err := cluster.Read(t.Context(), topic)
 	check(t, err)
-	var got []string
 	for _, m := range messages {
-		got = append(got, string(m.Body))
+		bodies = append(bodies, string(m.Body))
 	}
-	if !slices.Equal(got, want) {
+	return messages, bodies
+}
+
+func wantBodies(t *testing.T, cluster *harness.Cluster, topic string, want ...string) {
+	t.Helper()
+	if _, got := readBodies(t, cluster, topic); !slices.Equal(got, want) {
 		t.Errorf("%s holds %q, want %q", topic, got, want)
 	}
 }

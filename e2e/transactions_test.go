@@ -105,12 +105,7 @@ func awaitState(t *testing.T, gateway *harness.Gateway, topic, id, want string) 
 // wantConsumed reads with the official Java consumer, and ignores the order.
 func wantConsumed(t *testing.T, cluster *harness.Cluster, topic string, want ...string) []harness.Message {
 	t.Helper()
-	messages, err := cluster.Read(t.Context(), topic)
-	check(t, err)
-	var got []string
-	for _, m := range messages {
-		got = append(got, string(m.Body))
-	}
+	messages, got := readBodies(t, cluster, topic)
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("consumers get %d messages, want %d: %.500q", len(got), len(want), strings.Join(got, " "))
 	}
