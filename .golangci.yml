@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  build-tags: [slow, grpcnotrace, validator_novalidatefn]
   allow-serial-runners: true
 
 linters:

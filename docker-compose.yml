@@ -6,6 +6,10 @@
 # The broker's messages last until `docker compose down`, and the spool's until
 # `docker compose down --volumes`. The broker advertises itself as
 # broker:10911, so consumers must run on this file's network.
+#
+# The profile pulsar has a standalone Pulsar, and a gateway for it on port 7090:
+#
+#   docker compose up --build --wait gateway-pulsar
 name: mqgateway
 
 # The image's scripts set -Xms, -Xmx and -Xmn, so each JAVA_OPT_EXT replaces all three.
@@ -75,5 +79,44 @@ services:
       <<: *health-timing
       test: [CMD, /gateway, probe, --ready]
 
+  pulsar:
+    profiles: [pulsar]
+    image: apachepulsar/pulsar:4.0.7
+    init: true
+    command: [bash, -c, "bin/apply-config-from-env.py conf/standalone.conf && exec bin/pulsar standalone -nfw -nss --advertised-address pulsar"]
+    environment:
+      PULSAR_MEM: -Xms512m -Xmx512m -XX:MaxDirectMemorySize=512m
+      # Without a retention, Pulsar deletes messages that no subscription waits for.
+      PULSAR_PREFIX_defaultRetentionTimeInMinutes: "1440"
+      PULSAR_PREFIX_defaultRetentionSizeInMB: "1024"
+      PULSAR_PREFIX_brokerDeduplicationEnabled: "true"
+    healthcheck:
+      <<: *health-timing
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8080/admin/v2/namespaces/public/default"]
+
+  gateway-pulsar:
+    profiles: [pulsar]
+    build: .
+    environment:
+      GATEWAY_PULSAR: pulsar://pulsar:6650
+      GATEWAY_PULSAR_ADMIN_URL: http://pulsar:8080
+      GATEWAY_REDIS: redis://redis:6379
+      GATEWAY_LISTEN: ":7080"
+      GATEWAY_ALLOW_ANONYMOUS: "true"
+      GATEWAY_SPOOL_DIR: /var/lib/gateway/spool
+    volumes:
+      - pulsar-spool:/var/lib/gateway
+    ports:
+      - 127.0.0.1:7090:7080
+    read_only: true
+    stop_grace_period: 25s
+    depends_on:
+      pulsar: { condition: service_healthy }
+      redis: { condition: service_healthy }
+    healthcheck:
+      <<: *health-timing
+      test: [CMD, /gateway, probe, --ready]
+
 volumes:
   spool:
+  pulsar-spool:

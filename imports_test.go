@@ -143,7 +143,8 @@ func TestLibrariesStayInTheirPlace(t *testing.T) {
 	for name, imports := range listPackages(t, "Imports", "./...") {
 		for _, imported := range imports {
 			sdk := within(imported, "go.opentelemetry.io/otel/sdk", "go.opentelemetry.io/otel/exporters")
-			web := within(imported, "net/http", "github.com/go-chi")
+			// Pulsar's policies can only be read over HTTP.
+			web := within(imported, "github.com/go-chi") || within(imported, "net/http") && name != "mqgateway/internal/backend/pulsar"
 			if sdk && name != "mqgateway/internal/telemetry" ||
 				web && within(name, "mqgateway/routecache", "mqgateway/producerpool",
 					"mqgateway/internal/publish", "mqgateway/internal/body", "mqgateway/internal/msgcheck", "mqgateway/internal/idempotency",

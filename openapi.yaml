@@ -469,7 +469,7 @@ components:
       in: path
       required: true
       description: The topic's name. RocketMQ's system topics are refused.
-      schema: { type: string, pattern: "^[A-Za-z0-9_%|-]+$", maxLength: 127 }
+      schema: { type: string, pattern: "^[A-Za-z0-9_.%|-]+$", maxLength: 200 }
       example: orders
     Transaction:
       name: transaction
@@ -813,7 +813,10 @@ components:
           minimum: 0
           description: An index into the topic's queues, sorted by broker name and queue id. Absent while queued or spooled, and from a replay whose queue has left the layout.
         broker: { type: string, description: Optional. }
-        queue: { type: integer, minimum: 0, description: Optional. }
+        queue: { type: integer, minimum: 0, description: Optional. Pulsar has none. }
+        message_id:
+          type: string
+          description: "Optional. Pulsar's `ledger:entry:partition:batch_index`, with -1 where it has none. A message that the broker confirmed as a repeat has no id."
         offset: { type: integer, format: int64, minimum: 0, description: "Optional. A scheduled message has none, and neither has one whose broker gave none." }
         deliver_at: { type: string, format: date-time, description: When a scheduled message is due. }
         recall: { type: string, description: "The handle that withdraws a scheduled message, if its broker gave one." }

@@ -56,6 +56,9 @@ type Result struct {
 	// Offset is set for a stored message, and DeliverAt for a scheduled one.
 	Offset    *int64    `json:"offset,omitempty"`
 	DeliverAt time.Time `json:"deliver_at,omitzero"`
+	// MessageID is Pulsar's ledger:entry:partition:batch_index, in place of Queue and Offset.
+	// A message that the broker confirmed as a repeat has none.
+	MessageID string `json:"message_id,omitempty"`
 	// Recall is the handle that withdraws a scheduled message, if the broker gave one.
 	Recall string `json:"recall,omitempty"`
 	// Unconfirmed is "flush" or "replica" if the broker stored the message but could not confirm that step.

@@ -56,6 +56,8 @@ type Config struct {
 	// Identify returns the caller, or nil to refuse the request. It is asked for each request,
 	// and again while a stream lasts. By default every request gets the zero Caller.
 	Identify func(Credentials) *Caller
+	// MessagingSystem names the kind of broker in spans. The default is "rocketmq".
+	MessagingSystem string
 	// TracerProvider records a span for each send. With nil there are no spans,
 	// and the caller's trace context is passed on as it came.
 	TracerProvider trace.TracerProvider

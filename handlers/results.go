@@ -71,7 +71,10 @@ func describeResult(topic string, result *producerpool.Result) api.Result {
 	if isAccepted(result) {
 		return described
 	}
-	described.Broker, described.Queue = result.Broker, &result.Queue
+	described.Broker, described.MessageID = result.Broker, result.Position
+	if result.Queue >= 0 {
+		described.Queue = &result.Queue
+	}
 	if result.Partition >= 0 {
 		described.Partition = &result.Partition
 	}
@@ -144,12 +147,17 @@ func appendResult(b []byte, topic string, result *producerpool.Result) []byte {
 		b = appendNumber(b, `,"partition":`, int64(result.Partition))
 	}
 	b = appendText(b, `,"broker":`, result.Broker)
-	b = appendNumber(b, `,"queue":`, int64(result.Queue))
+	if result.Queue >= 0 {
+		b = appendNumber(b, `,"queue":`, int64(result.Queue))
+	}
 	if state == api.StateScheduled {
 		b = append(b, `,"deliver_at":"`...)
 		b = append(wireTime(result.DeliverAt).AppendFormat(b, time.RFC3339Nano), '"')
 	} else if result.Offset >= 0 {
 		b = appendNumber(b, `,"offset":`, result.Offset)
+	}
+	if result.Position != "" {
+		b = appendText(b, `,"message_id":`, result.Position)
 	}
 	if result.Handle != "" {
 		b = appendText(b, `,"recall":`, result.Handle)

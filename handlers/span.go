@@ -108,7 +108,7 @@ func (s *server) startSendSpan(x *exchange) string {
 		return "" // Nobody will see this span, so consumers keep the caller's as their parent.
 	}
 	span.SetAttributes(
-		attribute.String("messaging.system", "rocketmq"),
+		attribute.String("messaging.system", cmp.Or(s.MessagingSystem, "rocketmq")),
 		attribute.String("messaging.operation.name", "send"),
 		attribute.String("messaging.operation.type", "send"),
 		attribute.String("messaging.destination.name", x.topic),

@@ -1,7 +1,6 @@
 package producerpool
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -39,7 +38,7 @@ func (a *attempt) send(ctx context.Context, sender Sender) {
 	var sends sync.WaitGroup
 	for i := range a.Messages {
 		single := a.Batch
-		single.Messages = a.Messages[i : i+1]
+		single.Messages, single.Deadlines = a.Messages[i:i+1], a.Deadlines[i:i+1]
 		sends.Go(func() { a.verdicts[i] = sender.Send(ctx, &single) })
 	}
 	sends.Wait()
@@ -47,20 +46,29 @@ func (a *attempt) send(ctx context.Context, sender Sender) {
 
 // request returns the verdict on message i, the number of messages in its request, and its place among them.
 func (a *attempt) request(i int) (v *Verdict, messages, place int) {
+	v, messages, place = &a.verdicts[0], len(a.items), i
 	if a.pipelined {
-		return &a.verdicts[i], 1, 0
+		v, messages, place = &a.verdicts[i], 1, 0
 	}
-	return &a.verdicts[0], len(a.items), i
+	if v.Each != nil {
+		return &v.Each[place], messages, 0
+	}
+	return v, messages, place
 }
 
 // worst returns the worst verdict: Unknown, then NotStored, then Stored.
-func (a *attempt) worst() Verdict {
-	return slices.MinFunc(a.verdicts, func(x, y Verdict) int { return cmp.Compare(x.Outcome, y.Outcome) })
+func (a *attempt) worst() (worst *Verdict) {
+	for i := range a.items {
+		if v, _, _ := a.request(i); worst == nil || v.Outcome < worst.Outcome {
+			worst = v
+		}
+	}
+	return worst
 }
 
 func (a *attempt) reset() {
 	clear(a.items)
 	clear(a.Messages)
 	clear(a.verdicts)
-	a.items, a.Messages, a.verdicts, a.keyed = a.items[:0], a.Messages[:0], a.verdicts[:0], false
+	a.items, a.Messages, a.Deadlines, a.verdicts, a.keyed = a.items[:0], a.Messages[:0], a.Deadlines[:0], a.verdicts[:0], false
 }

@@ -52,9 +52,11 @@ type Batch struct {
 	// Layout is the version that the keyed messages were routed by.
 	Layout   int64
 	Messages []*Message
+	// Deadlines has one for each message. After it the caller may repeat the message elsewhere, so a Sender must not resend it.
+	Deadlines []time.Time
 }
 
-// A Verdict is the result of one attempt, for every message in it. The zero value is the safe
+// A Verdict is the result of one attempt, for all messages in it. The zero value is the safe
 // one: unknown, and not to be retried.
 type Verdict struct {
 	// Outcome is Stored, NotStored or Unknown.
@@ -64,8 +66,12 @@ type Verdict struct {
 	// Queue is set if the broker stored the messages in another queue than the batch named.
 	Queue *int
 	// These are those of the Result.
-	DeliverAt           time.Time
-	Unconfirmed, Handle string
+	DeliverAt                     time.Time
+	Unconfirmed, Handle, Position string
+	// Owner replaces the Result's Broker and Queue, for a partition that moves between servers.
+	Owner string
+	// Each, if set, has a verdict for every message of the batch, and the other fields do not count.
+	Each []Verdict
 
 	// Err is required, unless the Outcome is Stored.
 	Err *Error

@@ -138,7 +138,7 @@ func (c TopicConfig) Validate() error {
 	}
 	return errors.Join(
 		oneOf("routing", c.Routing, RoutingRoundRobin, RoutingSingle, RoutingLeastPending),
-		oneOf("key-hash", c.KeyHash, HashJava, HashJavaLong, HashGo, HashProxy),
+		oneOf("key-hash", c.KeyHash, HashJava, HashJavaLong, HashGo, HashProxy, HashPulsarJava, HashPulsarMurmur3, HashPulsarGo),
 		oneOf("when-full", c.WhenFull, WhenFullReject, WhenFullWait),
 		oneOf("when-down", cmp.Or(c.WhenDown, WhenDownWait), WhenDownWait, WhenDownReject),
 		oneOf("on-unknown", c.OnUnknown, OnUnknownFail, OnUnknownResend),

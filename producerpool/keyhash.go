@@ -2,11 +2,14 @@ package producerpool
 
 import (
 	"hash/fnv"
+	"math"
 	"strconv"
 	"unicode/utf16"
+
+	"github.com/twmb/murmur3"
 )
 
-// A KeyHash maps keys to partitions as one of the official RocketMQ clients does.
+// A KeyHash maps keys to partitions as one of the official clients does.
 type KeyHash string
 
 // The key hashes.
@@ -19,6 +22,12 @@ const (
 	HashGo KeyHash = "rocketmq-go"
 	// HashProxy is what the 5.x proxy does with a message group.
 	HashProxy KeyHash = "rocketmq-proxy"
+	// HashPulsarJava is the default of Pulsar's Java client, JavaStringHash.
+	HashPulsarJava KeyHash = "pulsar-java"
+	// HashPulsarMurmur3 is Murmur3_32Hash, which is the same in Pulsar's Java, Go and C++ clients.
+	HashPulsarMurmur3 KeyHash = "pulsar-murmur3"
+	// HashPulsarGo is the default of Pulsar's Go client. It has Java's name, but not its values.
+	HashPulsarGo KeyHash = "pulsar-go"
 )
 
 // sum is the part of the hash that does not depend on the number of partitions.
@@ -35,6 +44,16 @@ func (h KeyHash) sum(key string) (uint32, *Error) {
 		hash := fnv.New32a()
 		_, _ = hash.Write([]byte(key)) // It never fails.
 		return hash.Sum32(), nil
+	case HashPulsarJava:
+		return javaStringHash(key) & math.MaxInt32, nil
+	case HashPulsarMurmur3:
+		return murmur3.StringSum32(key) & math.MaxInt32, nil
+	case HashPulsarGo:
+		var sum uint32
+		for _, b := range []byte(key) {
+			sum = 31*sum + uint32(b)
+		}
+		return sum, nil
 	default:
 		return javaStringHash(key), nil
 	}
@@ -42,7 +61,7 @@ func (h KeyHash) sum(key string) (uint32, *Error) {
 
 func (h KeyHash) index(sum uint32, partitions int) int {
 	switch h {
-	case HashGo:
+	case HashGo, HashPulsarGo:
 		return int(sum % uint32(partitions))
 	case HashProxy:
 		return jumpHash(int32(sum), partitions)

@@ -29,7 +29,7 @@ func (t *topic) readinessOf(p *partition, now time.Time) readiness {
 		return ready
 	case p.hasFullBatch():
 		return backlogged
-	case p.state == connecting, p.state == idle && p.broker.windowUsed < window:
+	case p.state == connecting, p.state == idle && p.broker.window.hasRoom():
 		return ready
 	default:
 		return gathering
@@ -49,7 +49,7 @@ func (t *topic) pick(now time.Time) (*partition, readiness) {
 		if f := t.readinessOf(t.rotation[at], now); f < bestReadiness {
 			best, bestReadiness = at, f
 		}
-		if bestReadiness == ready || bestReadiness < failing && i >= len(t.brokers) {
+		if bestReadiness == ready || bestReadiness < failing && i >= len(t.windows) {
 			break
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"mqgateway/routecache"
 )
 
 // applyVerdicts applies the verdicts of the partition's attempt to its messages.
@@ -73,12 +75,15 @@ func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
 		queue.ID = *v.Queue
 		partition = slices.Index(t.layout.Queues, queue)
 	}
+	if v.Owner != "" {
+		queue = routecache.Queue{Broker: v.Owner, ID: -1}
+	}
 	if offset >= 0 {
 		offset += int64(before)
 	}
 	*it.result = Result{
 		Outcome: Stored, ID: it.result.ID, Partition: partition, Broker: queue.Broker, Queue: queue.ID,
-		Offset: offset, DeliverAt: v.DeliverAt, Unconfirmed: v.Unconfirmed, Handle: v.Handle,
+		Offset: offset, DeliverAt: v.DeliverAt, Unconfirmed: v.Unconfirmed, Handle: v.Handle, Position: v.Position,
 	}
 	if entry := it.message.FromSpool; entry != nil {
 		entry.stored.Store(true)
@@ -87,7 +92,7 @@ func (t *topic) markStored(it *item, p *partition, v *Verdict, before int) {
 }
 
 // updateHealth applies a verdict to the back-off of the partition and its broker.
-func (t *topic) updateHealth(p *partition, v Verdict, now time.Time) {
+func (t *topic) updateHealth(p *partition, v *Verdict, now time.Time) {
 	b := p.broker
 	b.silent = false
 	if a := p.attempt; len(a.Messages) == 1 && a.Broker.Address == b.Address {
@@ -166,6 +171,8 @@ func (t *topic) causeOfWait(it *item) *Error {
 			"retry once it is back (its keys move after --key-hold)", b.Name)}
 	case known != nil:
 		return known
+	case p.state == connecting && b.Owner:
+		return &Error{Code: CodePartitionUnavailable, Detail: fmt.Sprintf("%s had not opened %s by the deadline; retry shortly", b.Address, b.Name)}
 	case p.state == connecting:
 		return &Error{Code: CodeBrokerUnreachable, Detail: fmt.Sprintf("%s at %s had not accepted a connection by the "+
 			"deadline; check that this address, its brokerIP1, can be reached from here", b.Name, b.Address)}

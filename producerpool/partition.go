@@ -34,10 +34,10 @@ type partition struct {
 
 	state producerState
 	since time.Time
-	// inWindow is set while it uses a place in its broker's window, and awaitsWindow while it waits for one.
-	inWindow, awaitsWindow bool
-	stalled                bool
-	attempt                *attempt
+	// inWindow is the window in which it uses a place, or nil. awaitsWindow is set while it waits for one.
+	inWindow              *window
+	awaitsWindow, stalled bool
+	attempt               *attempt
 }
 
 type producerState uint8
@@ -61,15 +61,21 @@ type broker struct {
 	kinds []int
 	// pipelined is set if it takes no batches, so that each message of an attempt is a request.
 	pipelined bool
-	// windowUsed counts the keyless requests in flight. windowWaiters are the partitions that wait to make one.
-	windowUsed    int
-	windowWaiters []*partition
+	window    *window
 	// silent is set when a request stalls, and cleared when any request ends.
 	silent bool
 	// maybeStoredAt is when a keyed attempt last had an unknown outcome. It is cleared once the broker stores
 	// something lateStoreTime after that.
 	maybeStoredAt time.Time
 }
+
+// A window counts a topic's keyless requests in flight to one server, and lists the partitions that wait to make one.
+type window struct {
+	used    int
+	waiters []*partition
+}
+
+func (w *window) hasRoom() bool { return w.used < windowSize }
 
 // health is the recent failures of a partition or a broker.
 type health struct {

@@ -19,6 +19,8 @@ type placement struct {
 	// partitions also has those of older layouts that are still in use.
 	partitions []*partition
 	brokers    map[string]*broker
+	// windows are by the brokers' Server.
+	windows map[string]*window
 
 	// rotation is where keyless messages may go, with the brokers taking turns. cursor is where they go now.
 	rotation []*partition
@@ -89,7 +91,7 @@ func (t *topic) enterLayout(layout *routecache.Layout) {
 		p := existing[q]
 		if p == nil {
 			if t.brokers[q.Broker] == nil {
-				t.brokers[q.Broker] = &broker{Broker: routecache.Broker{Name: q.Broker}}
+				t.brokers[q.Broker] = &broker{Broker: routecache.Broker{Name: q.Broker}, window: &window{}}
 			}
 			p = &partition{queue: q, broker: t.brokers[q.Broker]}
 			existing[q], t.partitions = p, append(t.partitions, p)
@@ -126,7 +128,21 @@ func (t *topic) applyRoute() {
 	for _, p := range t.partitions {
 		p.writable = p.index >= 0 && p.broker.live && writable[p.queue]
 	}
+	t.shareWindows()
 	t.arrangeRotation()
+}
+
+// shareWindows gives the brokers on one server the same window. Those that waited are dispatched anew afterwards.
+func (t *topic) shareWindows() {
+	old := t.windows
+	t.windows = map[string]*window{}
+	for _, b := range t.brokers {
+		b.window = cmp.Or(t.windows[b.Server()], old[b.Server()], &window{})
+		t.windows[b.Server()], b.window.waiters = b.window, nil
+	}
+	for _, p := range t.partitions {
+		p.awaitsWindow = false
+	}
 }
 
 func (t *topic) arrangeRotation() {

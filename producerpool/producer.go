@@ -1,6 +1,7 @@
 package producerpool
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"time"
@@ -9,7 +10,7 @@ import (
 const (
 	// A broker's cost is per request, not per message. So a topic has only a small window of keyless
 	// requests in flight to each broker, and the messages that arrive meanwhile are sent as one batch.
-	window           = 2
+	windowSize       = 2
 	maxBatchMessages = 1000
 	maxBatchBytes    = 512 << 10
 	// retryMargin is the least time that a repeated attempt needs. With less, a retry would
@@ -37,7 +38,7 @@ func (t *topic) dispatch(p *partition, now time.Time) {
 		return
 	}
 	keyed, keyless := t.sendable(p, now)
-	b := p.broker
+	w := p.broker.window
 	switch {
 	case keyed == nil && keyless == nil:
 	case now.Before(p.retryAt()):
@@ -46,29 +47,29 @@ func (t *topic) dispatch(p *partition, now time.Time) {
 		t.wake(p.lingerUntil)
 	case keyed != nil || p.hasFullBatch():
 		t.start(p, now)
-	case b.windowUsed < window:
-		b.windowUsed++
-		p.inWindow = true
+	case w.hasRoom():
+		w.used++
+		p.inWindow = w
 		t.start(p, now)
 	case !p.awaitsWindow:
 		p.awaitsWindow = true
-		b.windowWaiters = append(b.windowWaiters, p)
+		w.waiters = append(w.waiters, p)
 	}
 }
 
-func (t *topic) fillWindow(b *broker, now time.Time) {
-	for len(b.windowWaiters) > 0 && b.windowUsed < window {
-		p := b.windowWaiters[0]
-		b.windowWaiters = slices.Delete(b.windowWaiters, 0, 1)
+func (t *topic) fillWindow(w *window, now time.Time) {
+	for len(w.waiters) > 0 && w.hasRoom() {
+		p := w.waiters[0]
+		w.waiters = slices.Delete(w.waiters, 0, 1)
 		p.awaitsWindow = false
 		t.dispatch(p, now)
 	}
 }
 
 func (t *topic) leaveWindow(p *partition) {
-	if p.inWindow {
-		p.inWindow = false
-		p.broker.windowUsed--
+	if p.inWindow != nil {
+		p.inWindow.used--
+		p.inWindow = nil
 	}
 }
 
@@ -162,7 +163,7 @@ func (t *topic) fillBatch(p *partition, now time.Time) bool {
 		p.dequeue(it)
 		it.state, a.pipelined = inFlight, a.pipelined || it.message.encoded.Pipelined
 		it.call.inFlight++
-		a.items, a.Messages = append(a.items, it), append(a.Messages, it.message)
+		a.items, a.Messages, a.Deadlines = append(a.items, it), append(a.Messages, it.message), append(a.Deadlines, it.call.deadline)
 		a.keyed = a.keyed || it.message.Keyed()
 	}
 	if len(a.items) == 0 {
@@ -194,6 +195,7 @@ func (b *broker) mayBatch(it *item) bool {
 func (t *topic) stop(p *partition, failed bool, now time.Time) *partition {
 	p.state, p.stalled = idle, false
 	t.producers--
+	left := cmp.Or(p.inWindow, p.broker.window)
 	t.leaveWindow(p)
 
 	t.spareGoroutine, t.handedOver = true, nil
@@ -204,7 +206,7 @@ func (t *topic) stop(p *partition, failed bool, now time.Time) *partition {
 		t.moveKeyless(now)
 	}
 	t.admitWaiters(now)
-	t.fillWindow(p.broker, now)
+	t.fillWindow(left, now)
 	t.dispatch(p, now)
 	t.spareGoroutine = false
 	return t.handedOver

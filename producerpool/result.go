@@ -57,6 +57,8 @@ type Result struct {
 	Queue     int
 	// Offset is a Stored message's place in its queue, unless DeliverAt is set. It is negative if the broker gave none.
 	Offset int64
+	// Position is a Stored message's place on a broker that has no offsets, if it gave one. Queue is then negative.
+	Position string
 	// DeliverAt is set for a Stored message that the broker holds back until then.
 	DeliverAt time.Time
 	// Unconfirmed is "flush" or "replica" if the broker stored the message but could not confirm that step.

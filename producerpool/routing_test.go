@@ -13,6 +13,7 @@ import (
 
 func TestKeyHashes(t *testing.T) {
 	words := [4]string{"order-1001", "customer-42", "polygenelubricants", "订单😀"}
+	others := [4]string{"hello", "order-1", "订单", "😀"}
 	for _, c := range []struct {
 		hash       producerpool.KeyHash
 		partitions int
@@ -25,6 +26,9 @@ func TestKeyHashes(t *testing.T) {
 		{producerpool.HashProxy, 8, words, [4]int{2, 7, 2, 0}},
 		{producerpool.HashProxy, 12, words, [4]int{2, 7, 2, 0}},
 		{producerpool.HashProxy, 64, words, [4]int{16, 14, 58, 55}},
+		{producerpool.HashPulsarJava, 12, others, [4]int{10, 6, 7, 7}},
+		{producerpool.HashPulsarGo, 12, others, [4]int{10, 2, 9, 7}},
+		{producerpool.HashPulsarMurmur3, 12, others, [4]int{7, 5, 10, 10}},
 		// Java XORs a Long's halves, which gives 42, 0, 1 and the smallest int32.
 		{producerpool.HashJavaLong, 12, [4]string{"42", "-1", "4294967296", "2147483648"}, [4]int{6, 0, 1, 8}},
 	} {

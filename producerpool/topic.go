@@ -141,8 +141,8 @@ func (t *topic) tick() {
 func (t *topic) advance(now time.Time) {
 	t.moveKeyless(now)
 	t.admitWaiters(now)
-	for _, b := range t.brokers {
-		t.fillWindow(b, now)
+	for _, w := range t.windows {
+		t.fillWindow(w, now)
 	}
 	for _, p := range t.partitions {
 		t.dispatch(p, now)

@@ -106,7 +106,7 @@ func (p *Pool) View(snapshot *routecache.Snapshot) *TopicView {
 		Partitions: make([]PartitionView, len(t.numbered)),
 	}
 	for i, part := range t.numbered {
-		view.Partitions[i] = PartitionView{Broker: part.queue.Broker, Queue: part.queue.ID, Writable: part.writable, Pending: part.pending}
+		view.Partitions[i] = PartitionView{Broker: part.broker.Server(), Queue: part.queue.ID, Writable: part.writable, Pending: part.pending}
 	}
 	return view
 }
@@ -141,9 +141,9 @@ func (p *Pool) Stats() Stats {
 func (t *topic) stats(down map[string]*Error) TopicStats {
 	t.mu.Lock()
 	defer t.unlock()
-	for name, b := range t.brokers {
-		if _, seen := down[name]; !seen || !t.isDown(b) {
-			down[name] = t.whyDown(b)
+	for _, b := range t.brokers {
+		if _, seen := down[b.Server()]; !seen || !t.isDown(b) {
+			down[b.Server()] = t.whyDown(b)
 		}
 	}
 	stats, now := t.counts, time.Now()

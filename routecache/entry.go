@@ -76,7 +76,9 @@ func (e entry) withRoute(r Route, at int64) entry {
 // when this entry first lacked it, or else from the time in others.
 func (e entry) withAbsences(others map[string]int64) entry {
 	own := e.away
-	e.away = nil
+	if e.away = nil; len(e.route.Brokers) > 0 && e.route.Brokers[0].Owner {
+		return e // Such a route names every partition, so one that it lacks has been deleted.
+	}
 	notCreated := e.route.onlyTemplate()
 	for _, q := range e.latest().queues {
 		if b, live := e.route.Broker(q.Broker); live && (notCreated || !b.Template) {

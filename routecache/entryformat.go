@@ -33,6 +33,8 @@ type storedBroker struct {
 	Name     string `json:"name"`
 	Address  string `json:"address"`
 	Template bool   `json:"template,omitempty"`
+	Owner    bool   `json:"owner,omitempty"`
+	Proxied  bool   `json:"proxied,omitempty"`
 }
 
 type storedLayout struct {

@@ -116,6 +116,7 @@ func (c *Cache) lookupNow(key lookupKey) (*Snapshot, error) {
 // resolve finds a route for a caller who is waiting. If the Source cannot be asked,
 // a route from Redis is used, however old it is.
 func (u *update) resolve(maxAge time.Duration, create bool) (*Snapshot, error) {
+	u.awaited = true
 	u.loadFirst(maxAge)
 	usable := u.known.hasRoute() && (create || !u.known.route.onlyTemplate())
 	if usable && !u.mayFetch {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 )
 
 // Errors that a look-up can end with. They are returned wrapped, with details.
@@ -35,6 +36,8 @@ type Query struct {
 	Away []string
 	// Create allows a route to brokers that would create the topic on its first message.
 	Create bool
+	// Background is set if no send waits for the route. The look-up itself must then create nothing.
+	Background bool
 }
 
 // A Route says which brokers and queues a topic has.
@@ -53,6 +56,19 @@ type Broker struct {
 	Address string
 	// Template is set while the broker is not known to have the topic, and would create it on a send.
 	Template bool
+	// Owner is set if Name stands for one partition, and Address is the server that has it at present.
+	// So the layout stays the same when a partition moves. It is set for all of a route's brokers, or for none.
+	Owner bool
+	// Proxied is set if Address is reached through the server that gives routes.
+	Proxied bool
+}
+
+// Server is what users know the broker by: its name, or the address of an Owner.
+func (b Broker) Server() string {
+	if b.Owner {
+		return b.Address
+	}
+	return b.Name
 }
 
 // A Queue is the place of one partition.
@@ -102,4 +118,18 @@ func (r Route) withoutTemplate() Route {
 
 func compareQueues(a, b Queue) int {
 	return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.ID, b.ID))
+}
+
+// describeServers names each server once, however many partitions it owns.
+func (r Route) describeServers() string {
+	var servers []string
+	for _, b := range r.Brokers {
+		if b.Owner {
+			servers = append(servers, b.Address)
+		} else {
+			servers = append(servers, b.Name+"="+b.Address)
+		}
+	}
+	slices.Sort(servers)
+	return strings.Join(slices.Compact(servers), " ")
 }

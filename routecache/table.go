@@ -42,7 +42,7 @@ func (c *Cache) adopt(u *update) (*Snapshot, error) {
 	t.mu.Unlock()
 	if !old.Route.equal(current.Route) {
 		c.log.Info("the route changed", "topic", t.name, "source", current.Origin,
-			"brokers", fmt.Sprint(current.Route.Brokers), "queues", len(current.Route.Queues))
+			"brokers", current.Route.describeServers(), "queues", len(current.Route.Queues))
 		c.noteAddresses(current.Route)
 	}
 	return current, nil

@@ -39,6 +39,8 @@ type update struct {
 	// mayFetch is set if the route is due, and it is this process's turn to ask.
 	mayFetch bool
 	fetched  bool
+	// awaited is set if a caller waits for the topic's first route.
+	awaited bool
 	// announce is set if the fleet must be told, even if nothing has changed.
 	announce bool
 }
@@ -89,7 +91,7 @@ func (u *update) loadFirst(maxAge time.Duration) {
 func (u *update) fetch(create bool) error {
 	c, began := u.cache, u.view.clock.now()
 	route, err := c.config.Source.Lookup(c.ctx, Query{
-		Topic: u.name, Previous: u.known.withoutOverdue(u.settings.KeyHold), Away: u.known.awayBrokers(), Create: create,
+		Topic: u.name, Previous: u.known.withoutOverdue(u.settings.KeyHold), Away: u.known.awayBrokers(), Create: create, Background: !u.awaited,
 	})
 	if route.onlyTemplate() {
 		c.lookups.template.Add(1)

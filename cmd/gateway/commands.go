@@ -4,7 +4,6 @@ import (
 	"errors"
 	"strings"
 
-	"mqgateway/internal/app"
 	"mqgateway/internal/config"
 )
 
@@ -18,7 +17,7 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		{"serve", "Run the gateway against a RocketMQ cluster.", "", config.Serve},
+		{"serve", "Run the gateway against a RocketMQ or Pulsar cluster.", "", config.Serve},
 		{"dev", "Run the gateway on an embedded cluster, without RocketMQ.", "", config.Dev},
 		{"tail", "Print a topic's messages, merged by store time.", "TOPIC", config.Read},
 		{"find", "Print messages with an id or look-up key; exit 1 if none.", "TOPIC", config.Read},
@@ -82,12 +81,6 @@ func (l *commandLine) validate() error {
 		return errors.New("a look-up key cannot contain a space; give one key")
 	case l.argument == "TOPIC" && l.topic == "":
 		return errors.New("give the name of a topic")
-	case l.settings == config.SpoolFiles:
-		return nil
-	case l.settings == config.Read:
-		return app.ValidateReadableTopic(l.topic)
-	case l.topic != "":
-		return app.ValidateTopic(l.topic)
 	}
 	return nil
 }

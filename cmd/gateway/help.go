@@ -12,7 +12,7 @@ const helpWidth = 80
 // helpText lists the command's flags by group, or the commands if none was given.
 func (l *commandLine) helpText() string {
 	if l.name == "" {
-		help := "Usage: gateway COMMAND [flags]\n\nAn HTTP producer gateway for Apache RocketMQ.\n\nCommands:\n"
+		help := "Usage: gateway COMMAND [flags]\n\nAn HTTP producer gateway for Apache RocketMQ and Apache Pulsar.\n\nCommands:\n"
 		for _, c := range commands() {
 			help += fmt.Sprintf("  %-18s%s\n", c.name+" "+c.argument, c.summary)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 
 	"mqgateway/internal/app"
 	"mqgateway/internal/config"
@@ -33,10 +32,9 @@ func readTopic(settings *config.Config, name string, asJSON bool, stdout, stderr
 	return err
 }
 
-// checkUp runs the doctor's checks. A wrong setting is one of its findings.
-func (l *commandLine) checkUp(ctx context.Context, stdout io.Writer) error {
+// checkUp runs the doctor's checks. The error from loading the settings is one of its findings.
+func (l *commandLine) checkUp(ctx context.Context, settings *config.Config, err error, stdout io.Writer) error {
 	return inspect.Doctor(ctx, func() (inspect.Setup, error) {
-		settings, err := app.LoadSettings(l.settings, l.values, os.Environ())
 		if err == nil {
 			err = app.CheckCallerFiles(settings, func(warning string) { settings.Warnings = append(settings.Warnings, warning) })
 		}

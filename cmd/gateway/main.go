@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"mqgateway/internal/app"
+	"mqgateway/internal/config"
 	"mqgateway/internal/inspect"
 	"mqgateway/internal/text"
 )
@@ -71,10 +72,16 @@ func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (in
 		return exitFailure, say(stdout, l.helpText())
 	case l.name == "version":
 		return exitFailure, say(stdout, versionLine())
-	case l.name == "doctor":
-		return exitFailure, l.checkUp(ctx, stdout)
 	}
 	settings, err := app.LoadSettings(l.settings, l.values, os.Environ())
+	if err == nil && l.topic != "" && l.settings != config.SpoolFiles {
+		if err := app.ValidateTopic(l.settings, settings, l.topic); err != nil {
+			return exitUsage, err
+		}
+	}
+	if l.name == "doctor" {
+		return exitFailure, l.checkUp(ctx, settings, err, stdout)
+	}
 	if err == nil && l.name == "spool drain" {
 		err = settings.NeedSpool()
 	}

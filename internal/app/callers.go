@@ -47,17 +47,9 @@ func (g *gateway) openCallers() (err error) {
 
 // readKeyPair accepts an expired certificate with a warning. The callers decide whether to refuse it.
 func readKeyPair(certFile, keyFile string, warn func(string)) (*tls.Certificate, error) {
-	cert, err := watchfile.Read(certFile)
+	pair, err := watchfile.ReadKeyPair("tls", certFile, keyFile)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use --tls-cert-file: %w", err)
-	}
-	key, err := watchfile.Read(keyFile)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use --tls-key-file: %w", err)
-	}
-	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert-file %s and --tls-key-file %s must be a PEM certificate and its unencrypted key: %w", certFile, keyFile, err)
+		return nil, err
 	}
 	if now, leaf := time.Now(), pair.Leaf; leaf != nil && (now.Before(leaf.NotBefore) || now.After(leaf.NotAfter)) {
 		warn(fmt.Sprintf("--tls-cert-file %s is valid only from %s to %s, so callers will refuse it; renew it, or check the clock",

@@ -48,10 +48,10 @@ func (g *gateway) contactNameServers(ctx context.Context) {
 		case ctx.Err() != nil, err == nil && first:
 			return
 		case err == nil:
-			g.Logger.Info("a NameServer answers")
+			g.Logger.Info("a " + g.client.RouteServer() + " answers")
 			return
 		case first:
-			g.Logger.Warn("no NameServer answers yet; retrying", "error", err)
+			g.Logger.Warn("no "+g.client.RouteServer()+" answers yet; retrying", "error", err)
 		}
 		_ = wait.For(ctx, contactRetry)
 	}

@@ -6,10 +6,20 @@ import (
 	"regexp"
 	"strings"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/config"
 )
+
+func rocketMQKind() kind {
+	return kind{
+		open: func(c *config.Config, logger *slog.Logger) (backend.Client, error) {
+			return rocketmq.New(rocketMQConfig(c, logger))
+		},
+		checks: rocketMQChecks(), validateTopic: rocketmq.ValidateTopic, validateReadableTopic: rocketmq.ValidateReadableTopic,
+	}
+}
 
 // rocketMQConfig says how every command reaches the cluster. The logger may be nil.
 func rocketMQConfig(c *config.Config, logger *slog.Logger) rocketmq.Config {
@@ -24,7 +34,7 @@ func rocketMQConfig(c *config.Config, logger *slog.Logger) rocketmq.Config {
 		DelayLevels:       c.DelayLevels,
 		AccessKey:         rocketmq.Secret(c.AccessKey),
 		SecretKey:         rocketmq.Secret(c.SecretKey),
-		TLS:               rocketmq.TLS(c.BrokerTLS),
+		TLS:               backend.TLS(c.BrokerTLS),
 		Logger:            logger,
 	}
 }

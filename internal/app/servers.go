@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"mqgateway"
 	"mqgateway/api"
@@ -15,19 +16,20 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 	tracer, flushSpans := telemetry.NewTracing(ctx, g.Version, g.Logger)
 	g.onClose(func() { g.warnIf(flushSpans(), "exporting the last spans") })
 	config := handlers.Config{
-		Pool:           g.pool,
-		Publisher:      g.first,
-		Routes:         g.routes,
-		Ack:            func(topic string) api.Ack { return api.Ack(g.Settings.Topic(topic).Ack) },
-		Ready:          g.ready,
-		Drained:        g.drained,
-		Connections:    func() int { return int(g.connections.open.Load()) },
-		Go:             g.goDetached,
-		OpenAPI:        mqgateway.OpenAPI(),
-		ValidateTopic:  g.client.ValidateTopic,
-		CheckMessage:   g.checker.Check,
-		Identify:       g.callers.Identify,
-		TracerProvider: tracer,
+		Pool:            g.pool,
+		Publisher:       g.first,
+		Routes:          g.routes,
+		Ack:             func(topic string) api.Ack { return api.Ack(g.Settings.Topic(topic).Ack) },
+		Ready:           g.ready,
+		Drained:         g.drained,
+		Connections:     func() int { return int(g.connections.open.Load()) },
+		Go:              g.goDetached,
+		OpenAPI:         mqgateway.OpenAPI(),
+		ValidateTopic:   g.client.ValidateTopic,
+		CheckMessage:    g.checker.Check,
+		Identify:        g.callers.Identify,
+		TracerProvider:  tracer,
+		MessagingSystem: g.messagingSystem(),
 		OnProblem: func(r handlers.Report) {
 			counters.Problem(r.Topic, string(r.Problem.Code), r.Problem.Detail, r.Refused)
 		},
@@ -49,7 +51,8 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 }
 
 func (g *gateway) openOpsServer(ctx context.Context, counters *telemetry.Counters, public http.Handler) (err error) {
-	sources := telemetry.MetricsConfig{Counters: counters, Pool: g.pool, Spool: g.spool, Transactions: g.transactions != nil, LogDropped: g.log.dropped.Load, Version: g.Version}
+	sources := telemetry.MetricsConfig{
+		System: g.messagingSystem(), Counters: counters, Pool: g.pool, Spool: g.spool, Transactions: g.transactions != nil, LogDropped: g.log.dropped.Load, Version: g.Version}
 	config := ops.Config{
 		Public: public, Version: g.Version, Fleet: g.Settings.Fleet(), Ready: g.ready,
 		Counters: counters, Pool: g.pool, Routes: g.routes, Client: g.client, Spool: g.spool,
@@ -77,3 +80,6 @@ func (g *gateway) awaitDetached() {
 	g.detached.Lock()
 	defer g.detached.Unlock()
 }
+
+// messagingSystem is the broker's name in OpenTelemetry's conventions.
+func (g *gateway) messagingSystem() string { return strings.ToLower(g.client.Name()) }

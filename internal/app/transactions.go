@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/backend"
 	"mqgateway/internal/checkback"
@@ -48,6 +49,11 @@ func (g *gateway) openTransactions(counters *telemetry.Counters) error {
 func (g *gateway) offerTransactions(config *handlers.Config) {
 	if t := g.transactions; t != nil {
 		config.Transactions = &handlers.Transactions{Commit: t.Commit, Rollback: t.Rollback, State: t.State}
+	} else if _, possible := g.client.(backend.Transactor); !possible { // The client refuses a prepare by itself.
+		refuse := func(context.Context, string, string) (api.Result, error) {
+			return api.Result{}, api.NewProblem(api.CodeUnsupportedByBroker, "the gateway has no transactions on "+g.client.Name())
+		}
+		config.Transactions = &handlers.Transactions{Commit: refuse, Rollback: refuse, State: refuse}
 	}
 	if recaller, ok := g.client.(backend.Recaller); ok {
 		config.Recall = backend.RecallBy(recaller, g.routes)

@@ -19,6 +19,8 @@ type Client interface {
 
 	// Name is the kind of broker, such as "RocketMQ".
 	Name() string
+	// RouteServer is what its users call a server that gives routes, such as "NameServer".
+	RouteServer() string
 	// ValidateTopic refuses a name that cannot be published to. An error is a *producerpool.Error.
 	ValidateTopic(name string) error
 	// Ping returns nil if a server that gives routes answers.
@@ -45,6 +47,8 @@ type Client interface {
 type Finder interface {
 	// Find returns one broker's matches, oldest first. With an error, there may be more than it returns.
 	Find(ctx context.Context, broker routecache.Broker, q Query) ([]StoredMessage, error)
+	// ParallelFinds is how many calls of Find one request should make at once at each broker.
+	ParallelFinds() int
 	// IndexLag is how long Find may miss a stored message at these brokers, if that is more than a moment.
 	IndexLag(ctx context.Context, topic string, route routecache.Route) (time.Duration, error)
 	// LongestDelay is how long Find may miss the message because it is not due. It can grow

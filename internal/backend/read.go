@@ -35,7 +35,7 @@ type CursorConfig struct {
 type Cursor interface {
 	// Extend lets the cursor read up to the queue's present end, at the broker's present address.
 	Extend(ctx context.Context, broker routecache.Broker) error
-	// Peek returns up to limit of the next messages, or none at the end. It does not move past them.
+	// Peek returns about limit of the next messages, or none at the end. It does not move past them.
 	Peek(ctx context.Context, limit int) (Page, error)
 }
 
@@ -60,6 +60,8 @@ type Query struct {
 	ByID  bool
 	// Since lets the broker skip older messages. It is by the broker's clock, and may be zero.
 	Since time.Time
+	// SentAt is when the message's first attempt began, by the sender's clock. It may be zero.
+	SentAt time.Time
 }
 
 // A StoredMessage is a message that was read back from a broker.
@@ -68,6 +70,8 @@ type StoredMessage struct {
 	Queue    int
 	Offset   int64
 	StoredAt time.Time
+	// Owner and Position are shown in place of Broker, Queue and Offset, if the broker has no offsets.
+	Owner, Position string
 
 	ID, Key, Tag string
 	LookupKeys   []string

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -125,4 +126,15 @@ func parseBrokerAddresses(text string) (map[string]string, error) {
 		addresses[advertised] = reachable
 	}
 	return addresses, nil
+}
+
+// httpURL's error does not quote the URL, which may hold a password.
+func httpURL(example string) func(string) (*url.URL, error) {
+	return func(text string) (*url.URL, error) {
+		parsed, err := url.Parse(text)
+		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
+			return nil, errors.New("must be a URL with http:// or https://, such as " + example)
+		}
+		return parsed, nil
+	}
 }

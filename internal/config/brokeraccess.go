@@ -1,6 +1,9 @@
 package config
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // The keys have no flag, because any user of the machine can read a command line. They have no YAML key either.
 const (
@@ -8,7 +11,7 @@ const (
 	secretKeyVariable = "GATEWAY_SECRET_KEY"
 )
 
-func (c *Config) brokerAccessSettings() []*setting {
+func (c *Config) keySettings() []*setting {
 	return []*setting{{
 		name: "access-key-file", realCluster: true,
 		help:  "A file with the access key (ACL 1.0) or user name (ACL 2.0). Or put the key itself in `" + accessKeyVariable + "`.",
@@ -17,9 +20,21 @@ func (c *Config) brokerAccessSettings() []*setting {
 		name: "secret-key-file", realCluster: true,
 		help:  "A file with the secret key or password. Or put the key itself in `" + secretKeyVariable + "`.",
 		value: into("FILE", parseText, &c.SecretKey.File),
+	}}
+}
+
+func (c *Config) clusterSettings() []*setting {
+	return []*setting{{
+		name: "namespace", onPulsar: "public/default",
+		help:  "The namespace of every topic. On Pulsar it is `TENANT/NAMESPACE`.",
+		value: into("NAME", parseText, &c.Namespace),
+	}, {
+		name: "broker-address", list: true, realCluster: true,
+		help:  "Dial NEW for a broker that advertises OLD. May be repeated.",
+		value: into("OLD=NEW", parseBrokerAddresses, &c.BrokerAddresses),
 	}, {
 		name: "broker-tls", byDefault: "false", realCluster: true,
-		help:  "Use TLS for NameServers and brokers, and verify their certificates.",
+		help:  "Use TLS for NameServers and brokers, and verify their certificates. On Pulsar, `pulsar+ssl://` turns it on.",
 		value: into("", ParseSwitch, &c.BrokerTLS.Enabled),
 	}, {
 		name: "broker-ca-file", realCluster: true,
@@ -29,6 +44,14 @@ func (c *Config) brokerAccessSettings() []*setting {
 		name: "broker-tls-insecure", byDefault: "false", realCluster: true,
 		help:  "Accept any certificate, such as RocketMQ's built-in test one. Turns `--broker-tls` on.",
 		value: into("", ParseSwitch, &c.BrokerTLS.Insecure),
+	}, {
+		name: "broker-cert-file", realCluster: true, only: Pulsar,
+		help:  "A PEM file with the gateway's own certificate, for Pulsar's TLS authentication.",
+		value: into("FILE", parseText, &c.BrokerTLS.CertFile),
+	}, {
+		name: "broker-key-file", realCluster: true, only: Pulsar,
+		help:  "A PEM file with that certificate's unencrypted key.",
+		value: into("FILE", parseText, &c.BrokerTLS.KeyFile),
 	}}
 }
 
@@ -67,9 +90,13 @@ func (c *Config) resolveBrokerTLS(chosen inputs) error {
 	switch {
 	case tls.Insecure && tls.CAFile != "":
 		return fmt.Errorf("%s and %s, which would ignore it; keep one", chosen.describe("broker-ca-file"), chosen.describe("broker-tls-insecure"))
+	case (tls.CertFile == "") != (tls.KeyFile == ""):
+		return errors.New("broker-cert-file and broker-key-file are needed together; give both, or neither")
 	case tls.Insecure:
 		impliedBy = "broker-tls-insecure"
 		c.Warnings = append(c.Warnings, "broker-tls-insecure is on, so anyone on the network path can pose as a broker; prefer --broker-ca-file")
+	case tls.CertFile != "":
+		impliedBy = "broker-cert-file"
 	case tls.CAFile == "":
 		return nil
 	}

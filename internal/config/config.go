@@ -30,6 +30,7 @@ type Config struct {
 	// Probe is the listener that `gateway probe` asks.
 	Probe Address
 
+	Broker          Broker
 	NameServers     []string
 	BrokerAddresses map[string]string
 	ProducerGroup   string
@@ -37,6 +38,10 @@ type Config struct {
 	NamespaceMode   string
 	DelayLevels     []time.Duration
 	MessageTrace    bool
+
+	Pulsar                          PulsarServices
+	PulsarTokenFile, PulsarListener string
+	PulsarAdminURL                  *url.URL
 
 	AccessKey, SecretKey Secret
 	BrokerTLS            TLS
@@ -78,9 +83,10 @@ type Secret struct{ Text, File string }
 
 // TLS says whether connections to the cluster are encrypted, and how its certificates are verified.
 type TLS struct {
-	Enabled  bool
-	CAFile   string
-	Insecure bool
+	Enabled           bool
+	CAFile            string
+	Insecure          bool
+	CertFile, KeyFile string
 }
 
 // Topic holds the settings that may differ between topics.
@@ -118,8 +124,13 @@ func (c *Config) Topic(name string) *Topic {
 func (c *Config) Fleet() string {
 	id := c.ClusterID
 	if id == "" {
-		digest := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(c.NameServers)), ",")))
+		// Routes hold the addresses of one listener.
+		servers := strings.Join(slices.Sorted(slices.Values(slices.Concat(c.NameServers, c.Pulsar.Addresses))), ",") + c.PulsarListener
+		digest := sha256.Sum256([]byte(servers))
 		id = hex.EncodeToString(digest[:8])
+	}
+	if c.Broker == Pulsar { // One cluster id may be in use for both brokers.
+		return url.QueryEscape(id) + "/pulsar/" + url.QueryEscape(c.Namespace)
 	}
 	// Escaping keeps the two parts apart, and keeps braces out of Redis Cluster's hash tags.
 	if c.Namespace == "" {

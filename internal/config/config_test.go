@@ -41,7 +41,7 @@ func load(t *testing.T, in given) (*Config, error) {
 		}
 		flags[name] = append(flags[name], value)
 	}
-	return Load(command, flags, strings.Fields(in.env), nil)
+	return Load(command, flags, strings.Fields(in.env), func(Broker) Checks { return nil })
 }
 
 func mustLoad(t *testing.T, in given) *Config {
@@ -65,15 +65,21 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 		"listen": "unix:/run/g.sock", "ops-listen": "OFF", "nameserver": "b:1", "broker-address": "a:1=b:2",
 		"redis": "redis://other", "allow-anonymous": "Yes", "auto-create": "FALSE", "key-hold": "Forever",
 		"delay-levels": "1s,2D", "strict": "yes", "broker-tls": "on", "broker-tls-insecure": "True",
+		"pulsar": "PULSAR+SSL://b:1/", "pulsar-admin-url": "http://b:8080", "broker-cert-file": "/run/other", "broker-key-file": "/run/other",
 		"message-trace": "Yes", "transaction-check-url": "HTTPS://app:8443/check?v=1",
 		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret", "DIR": "/var/spool",
 	}
 	// Other settings are refused without these.
-	companions := []string{
+	onRocketMQ := []string{
 		"nameserver=a:1", "redis=redis://cache", "access-key-file=a", "secret-key-file=b", "tls-cert-file=c", "tls-key-file=d", "spool-dir=e",
 		"transaction-check-url=http://app", "transaction-group=f",
 	}
+	onPulsar := []string{"pulsar=pulsar+ssl://a:1", "broker-cert-file=a", "broker-key-file=b"}
 	for _, s := range new(Config).definitions() {
+		companions := onRocketMQ
+		if s.only == Pulsar || s.group == pulsarGroup {
+			companions = onPulsar
+		}
 		text, ok := samples[s.name]
 		if words := s.value.words; len(words) > 0 {
 			text = strings.ToUpper(words[len(words)-1])

@@ -43,7 +43,7 @@ type Checks map[string]func(value string) error
 
 // Load combines the flags, the environment (as os.Environ returns it) and the YAML file.
 // Its error has a line for each wrong setting, with its origin and what is allowed.
-func Load(command Command, flags map[string][]string, environ []string, checks Checks) (*Config, error) {
+func Load(command Command, flags map[string][]string, environ []string, checksOf func(Broker) Checks) (*Config, error) {
 	config, file, variables := &Config{named: map[string]*Topic{}}, &settingsFile{}, parseEnviron(environ)
 	settings := config.definitions()
 	filePath := variables[fileVariable]
@@ -69,6 +69,10 @@ func Load(command Command, flags map[string][]string, environ []string, checks C
 	if filePath != "" && len(file.general)+len(file.topics) == 0 {
 		config.Warnings = append(config.Warnings, fmt.Sprintf("the settings file %s sets nothing; check that it was written in full", filePath))
 	}
+	if err := config.chooseBroker(chosen, variables); err != nil {
+		return nil, err
+	}
+	checks := checksOf(config.Broker)
 	if err := config.apply(chosen, checks); err != nil {
 		return nil, err
 	}
@@ -162,9 +166,11 @@ func (c *Config) check(command Command, chosen inputs, variables map[string]stri
 	if command != Dev {
 		problems = append(problems, c.resolveKeys(chosen, variables), c.resolveBrokerTLS(chosen))
 	}
-	if command != Dev && len(c.NameServers) == 0 {
-		problems = append(problems, errors.New("no NameServer is set; give --nameserver HOST:9876, GATEWAY_NAMESERVER or NAMESRV_ADDR. "+
-			"To try the gateway without RocketMQ, run `gateway dev`, which prints the address of its own"))
+	if c.Broker == Pulsar {
+		problems = append(problems, c.resolvePulsarTLS(chosen))
+	} else if command != Dev && len(c.NameServers) == 0 {
+		problems = append(problems, errors.New("no NameServer is set; give --nameserver HOST:9876, GATEWAY_NAMESERVER or NAMESRV_ADDR, or else --pulsar pulsar://HOST:6650. "+
+			"To try the gateway without a cluster, run `gateway dev`, which prints the address of its own"))
 	}
 	if command == Read {
 		return errors.Join(problems...)

@@ -22,8 +22,8 @@ const (
 	SpoolFiles
 )
 
-// clusterGroup holds the settings that say how to reach the cluster, which Read takes too.
-const clusterGroup = "RocketMQ"
+// These groups say how to reach the cluster, so Read takes them too.
+const clusterGroup, rocketMQGroup, pulsarGroup = "Cluster", "RocketMQ", "Pulsar"
 
 // A setting is the one definition behind a flag, a variable, a YAML key and a row of the docs.
 type setting struct {
@@ -31,8 +31,12 @@ type setting struct {
 	group string
 	// byDefault is the default, as a user would write it; "" leaves the field zero.
 	byDefault string
-	help      string
-	value     value
+	// onPulsar replaces byDefault there.
+	onPulsar string
+	// only is the broker that the setting is for, or "" for both.
+	only  Broker
+	help  string
+	value value
 	// alias is a second variable, read when the GATEWAY_* one is unset.
 	alias string
 
@@ -42,8 +46,8 @@ type setting struct {
 	// realCluster hides it from `dev`, which must not reach a real cluster or share its routes in Redis.
 	realCluster bool
 	probed      bool // tells `probe` where to ask
-	read        bool // Read takes it, although it is outside clusterGroup
-	sendOnly    bool // Read does not take it, although it is in clusterGroup
+	read        bool // Read takes it, although it is outside the cluster's groups
+	sendOnly    bool // Read does not take it, although it is in one of them
 }
 
 func (s *setting) variable() string {
@@ -53,7 +57,7 @@ func (s *setting) variable() string {
 func (s *setting) appliesTo(command Command) bool {
 	switch command {
 	case Read:
-		return s.group == clusterGroup && !s.sendOnly || s.read
+		return (s.group == clusterGroup || s.group == rocketMQGroup || s.group == pulsarGroup) && !s.sendOnly || s.read
 	case SpoolFiles:
 		return s.name == "spool-dir"
 	}
@@ -61,10 +65,21 @@ func (s *setting) appliesTo(command Command) bool {
 }
 
 func (s *setting) description() string {
-	if len(s.value.words) == 0 {
-		return s.help
+	text := s.help
+	if len(s.value.words) > 0 {
+		text += " One of `" + strings.Join(s.value.words, "`, `") + "`."
 	}
-	return s.help + " One of `" + strings.Join(s.value.words, "`, `") + "`."
+	if s.onPulsar != "" {
+		text += " On Pulsar the default is `" + s.onPulsar + "`."
+	}
+	return text
+}
+
+func onlyFor(broker Broker, settings []*setting) []*setting {
+	for _, s := range settings {
+		s.only = broker
+	}
+	return settings
 }
 
 // definitions returns every setting, bound to its field of c.
@@ -76,11 +91,13 @@ func (c *Config) definitions() []*setting {
 	}{
 		{"Listeners", c.listenerSettings()},
 		{"Callers", c.callerSettings()},
-		{clusterGroup, append(c.rocketMQSettings(), c.brokerAccessSettings()...)},
+		{rocketMQGroup, onlyFor(RocketMQ, append(c.rocketMQSettings(), c.keySettings()...))},
+		{pulsarGroup, c.pulsarSettings()},
+		{clusterGroup, c.clusterSettings()},
 		{"Routes", c.routeSettings()},
 		{"Sending", c.sendSettings()},
 		{"Outages", c.outageSettings()},
-		{"Transactions", c.transactionSettings()},
+		{"Transactions", onlyFor(RocketMQ, c.transactionSettings())},
 		{"Limits", c.limitSettings()},
 		{"Process", c.processSettings()},
 	} {
@@ -107,20 +124,12 @@ func (c *Config) listenerSettings() []*setting {
 func (c *Config) rocketMQSettings() []*setting {
 	return []*setting{{
 		name: "nameserver", alias: "NAMESRV_ADDR", list: true, realCluster: true,
-		help:  "The NameServers, or the remoting ports of 5.x Proxies, separated by `,` or `;`. Required. The port is 9876 unless given.",
+		help:  "The NameServers, or the remoting ports of 5.x Proxies, separated by `,` or `;`. Required without `--pulsar`. The port is 9876 unless given.",
 		value: into("HOST:PORT", parseNameServers, &c.NameServers),
-	}, {
-		name: "broker-address", list: true, realCluster: true,
-		help:  "Dial NEW for a broker that advertises OLD. May be repeated.",
-		value: into("OLD=NEW", parseBrokerAddresses, &c.BrokerAddresses),
 	}, {
 		name: "producer-group", byDefault: "gateway", sendOnly: true,
 		help:  "The producer group that brokers see.",
 		value: into("NAME", parseText, &c.ProducerGroup),
-	}, {
-		name:  "namespace",
-		help:  "The RocketMQ namespace of every topic.",
-		value: into("NAME", parseText, &c.Namespace),
 	}, {
 		name: "namespace-mode", byDefault: "prefix",
 		help:  "Whether the namespace is sent as a prefix of names or in a request header.",
@@ -150,7 +159,7 @@ func (c *Config) routeSettings() []*setting {
 	}, {
 		name: "cluster-id", realCluster: true,
 		help: "Sidecars with the same id and namespace share routes in Redis. " +
-			"The default is a hash of the sorted NameServer list.",
+			"The default is a hash of the sorted servers of `--nameserver` or `--pulsar`.",
 		value: into("NAME", parseText, &c.ClusterID),
 	}, {
 		name: "route-refresh", byDefault: "30s",
@@ -158,7 +167,7 @@ func (c *Config) routeSettings() []*setting {
 		value: into("DURATION", durationFrom(10*time.Millisecond), &c.RouteRefresh),
 	}, {
 		name: "auto-create", byDefault: "true", perTopic: true,
-		help:  "Let a send create a missing topic from the template topic `TBW102`, if the broker allows it.",
+		help:  "Let a send create a missing topic, if the broker allows it. RocketMQ copies the template topic `TBW102`.",
 		value: into("", ParseSwitch, &c.defaults.Route.AutoCreate),
 	}, {
 		name: "key-hold", byDefault: "5m", perTopic: true, read: true,
@@ -174,12 +183,13 @@ func (c *Config) sendSettings() []*setting {
 		value: word(&c.defaults.Producer.Routing,
 			producerpool.RoutingRoundRobin, producerpool.RoutingSingle, producerpool.RoutingLeastPending),
 	}, {
-		name: "key-hash", byDefault: "rocketmq-java", perTopic: true,
+		name: "key-hash", byDefault: "rocketmq-java", onPulsar: "pulsar-java", perTopic: true,
 		help: "Which official client to match when mapping keys to partitions.",
 		value: word(&c.defaults.Producer.KeyHash,
-			producerpool.HashJava, producerpool.HashJavaLong, producerpool.HashGo, producerpool.HashProxy),
+			producerpool.HashJava, producerpool.HashJavaLong, producerpool.HashGo, producerpool.HashProxy,
+			producerpool.HashPulsarJava, producerpool.HashPulsarMurmur3, producerpool.HashPulsarGo),
 	}, {
-		name: "key-property", byDefault: "__SHARDINGKEY", perTopic: true, read: true,
+		name: "key-property", byDefault: "__SHARDINGKEY", onPulsar: "none", perTopic: true, read: true,
 		help:  "The property in which consumers find the key, or `none`.",
 		value: into("NAME", parseKeyProperty, &c.defaults.Producer.KeyProperty),
 	}, {

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"net/url"
 	"time"
 )
 
@@ -14,7 +12,7 @@ func (c *Config) transactionSettings() []*setting {
 	return []*setting{{
 		name: "transaction-check-url", secret: true,
 		help:  "The application's route that says what became of a transaction. Without it `transaction=` is refused, except by `gateway dev`.",
-		value: into("URL", parseCheckURL, &c.TransactionCheckURL),
+		value: into("URL", httpURL("http://127.0.0.1:8000/transactions/check"), &c.TransactionCheckURL),
 	}, {
 		name:  "transaction-group",
 		help:  "The producer group that names this application, and no other. Required with `--transaction-check-url`.",
@@ -24,15 +22,6 @@ func (c *Config) transactionSettings() []*setting {
 		help:  "How long a decision is remembered. An undecided transaction is kept for 72 hours.",
 		value: into("DURATION", durationFrom(time.Second), &c.TransactionWindow),
 	}}
-}
-
-// parseCheckURL does not quote the URL, which may hold a password.
-func parseCheckURL(text string) (*url.URL, error) {
-	route, err := url.Parse(text)
-	if err != nil || route.Scheme != "http" && route.Scheme != "https" || route.Hostname() == "" {
-		return nil, errors.New("must be a URL with http:// or https://, such as http://127.0.0.1:8000/transactions/check")
-	}
-	return route, nil
 }
 
 func (c *Config) checkTransactions(command Command, chosen inputs) error {

@@ -2,6 +2,7 @@ package idempotency
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,8 @@ import (
 
 const (
 	// deliveryLag is added for a delayed message, which a broker moves to its topic a little late.
-	deliveryLag      = 5 * time.Second
-	askEvery         = 500 * time.Millisecond
-	queriesPerBroker = 8
+	deliveryLag = 5 * time.Second
+	askEvery    = 500 * time.Millisecond
 )
 
 // lookUp asks the brokers about the items whose earlier attempt may have been stored. An item that is found
@@ -72,13 +72,11 @@ func (c *call) ask(ctx context.Context, items []*item, limit time.Time) (open []
 		if it.unsure = err; err == nil {
 			it.unsure = missingBroker(snapshot, r.Brokers)
 		}
+		if _, isInFlight := slices.BinarySearch(inFlight, it.claim.id); isInFlight {
+			it.unsure, open = cmp.Or(it.unsure, errors.New("a broker has yet to answer that attempt")), append(open, it)
+		}
 		if it.unsure != nil {
 			r.absentSince = 0
-			continue
-		}
-		if _, isInFlight := slices.BinarySearch(inFlight, it.claim.id); isInFlight {
-			it.unsure, r.absentSince = errors.New("a broker has yet to answer that attempt"), 0
-			open = append(open, it)
 			continue
 		}
 		if now := time.Now().UnixMilli(); r.absentSince <= 0 || r.absentSince > now {
@@ -118,7 +116,10 @@ func (c *call) query(ctx context.Context, snapshot *routecache.Snapshot, items [
 		defer mu.Unlock()
 		if r := &it.claim.record; r.Stored == nil {
 			partition := slices.Index(snapshot.LayoutAt(time.Now()).Queues, routecache.Queue{Broker: m.Broker, ID: m.Queue})
-			r.Stored, r.Brokers = &receipt{Partition: partition, Broker: m.Broker, Queue: m.Queue, Offset: m.Offset}, nil
+			r.Stored, r.Brokers = &receipt{Partition: partition, Broker: m.Broker, Queue: m.Queue, Offset: m.Offset, Position: m.Position}, nil
+			if m.Owner != "" {
+				r.Stored.Broker, r.Stored.Queue = m.Owner, -1
+			}
 			if missing--; missing == 0 {
 				allFound()
 			}
@@ -133,14 +134,15 @@ func (c *call) query(ctx context.Context, snapshot *routecache.Snapshot, items [
 
 func (c *call) queryBroker(ctx context.Context, broker routecache.Broker, items []*item, found func(*item, *backend.StoredMessage)) error {
 	queries, ctx := errgroup.WithContext(ctx)
-	queries.SetLimit(queriesPerBroker)
+	queries.SetLimit(c.config.Finder.ParallelFinds())
 	for _, it := range items {
 		queries.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			since := time.UnixMilli(it.claim.record.Since).Add(-backend.ClockSlack(c.lease.window))
-			matches, err := c.config.Finder.Find(ctx, broker, backend.Query{Topic: backend.Topic{Name: c.lease.topic}, Key: it.claim.id, ByID: true, Since: since})
+			sentAt := time.UnixMilli(it.claim.record.Since)
+			since := sentAt.Add(-backend.ClockSlack(c.lease.window))
+			matches, err := c.config.Finder.Find(ctx, broker, backend.Query{Topic: backend.Topic{Name: c.lease.topic}, Key: it.claim.id, ByID: true, Since: since, SentAt: sentAt})
 			for i := range matches {
 				if m := &matches[i]; !m.StoredAt.Before(since) && (m.Undecodable != nil || bytes.Equal(m.Body, it.message.Payload)) {
 					found(it, m)

@@ -44,10 +44,13 @@ type receipt struct {
 	DeliverAt   int64  `json:"deliver_at,omitempty"`
 	Unconfirmed string `json:"unconfirmed,omitempty"`
 	Recall      string `json:"recall,omitempty"`
+	Position    string `json:"position,omitempty"`
 }
 
 func receiptOf(r *producerpool.Result) *receipt {
-	stored := &receipt{Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed, Recall: r.Handle}
+	stored := &receipt{
+		Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed, Recall: r.Handle, Position: r.Position,
+	}
 	if !r.DeliverAt.IsZero() {
 		stored.DeliverAt = r.DeliverAt.UnixMilli()
 	}
@@ -56,7 +59,7 @@ func receiptOf(r *producerpool.Result) *receipt {
 
 func (r *receipt) replay() producerpool.Result {
 	result := producerpool.Result{
-		Outcome: producerpool.Stored, Replayed: true,
+		Outcome: producerpool.Stored, Replayed: true, Position: r.Position,
 		Partition: r.Partition, Broker: r.Broker, Queue: r.Queue, Offset: r.Offset, Unconfirmed: r.Unconfirmed, Handle: r.Recall,
 	}
 	if r.DeliverAt != 0 {

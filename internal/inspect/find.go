@@ -40,8 +40,8 @@ func Find(ctx context.Context, topic Topic, key string, byID bool) error {
 	case len(found) == 0 && fault != nil:
 		return fmt.Errorf("cannot tell whether %q has a message with %s: %w", topic.Name, wanted, fault)
 	case len(found) == 0:
-		return fmt.Errorf("no message in %q has %s, at the brokers that the NameServers list for it (%s); "+
-			"a delayed one is found only once it is due", topic.Name, wanted, strings.Join(names, ", "))
+		return fmt.Errorf("no message in %q has %s, in the places that have the topic now (%s); "+
+			"RocketMQ shows a delayed one only once it is due", topic.Name, wanted, strings.Join(names, ", "))
 	case fault != nil:
 		defer topic.Notify(fmt.Sprintf("there may be more: %v", fault))
 	}

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,8 +34,9 @@ type entry struct {
 	Topic            string            `json:"topic"`
 	Partition        *int              `json:"partition,omitempty"`
 	Broker           string            `json:"broker"`
-	Queue            int               `json:"queue"`
-	Offset           int64             `json:"offset"`
+	Queue            *int              `json:"queue,omitempty"`
+	Offset           *int64            `json:"offset,omitempty"`
+	MessageID        string            `json:"message_id,omitempty"`
 	StoredAt         string            `json:"stored_at,omitempty"`
 	Key              string            `json:"key,omitempty"`
 	Tag              string            `json:"tag,omitempty"`
@@ -51,7 +53,8 @@ type entry struct {
 func (p *printer) print(m backend.StoredMessage, partition int) error {
 	if m.Undecodable != nil {
 		p.undecodable++
-		p.Notify(fmt.Sprintf("offset %d in queue %d of broker %q cannot be decoded: %v", m.Offset, m.Queue, m.Broker, m.Undecodable))
+		place := cmp.Or(m.Position, fmt.Sprintf("offset %d in queue %d of broker %q", m.Offset, m.Queue, m.Broker))
+		p.Notify(fmt.Sprintf("%s cannot be decoded: %v", place, m.Undecodable))
 	}
 	e, render := p.describe(m, partition), (*entry).text
 	if p.JSON {
@@ -69,8 +72,11 @@ func (p *printer) print(m backend.StoredMessage, partition int) error {
 
 func (p *printer) describe(m backend.StoredMessage, partition int) *entry {
 	e := &entry{
-		ID: m.ID, Topic: p.Name, Broker: m.Broker, Queue: m.Queue, Offset: m.Offset,
+		ID: m.ID, Topic: p.Name, Broker: cmp.Or(m.Owner, m.Broker), MessageID: m.Position,
 		Key: m.Key, Tag: m.Tag, LookupKeys: m.LookupKeys, Properties: m.Properties, SystemProperties: m.SystemProperties,
+	}
+	if m.Position == "" {
+		e.Queue, e.Offset = &m.Queue, &m.Offset
 	}
 	if partition != backend.NoPartition {
 		e.Partition = &partition
@@ -126,8 +132,11 @@ func (e *entry) text() ([]byte, error) {
 		add("partition", strconv.Itoa(*e.Partition))
 	}
 	add("broker", e.Broker)
-	add("queue", strconv.Itoa(e.Queue))
-	add("offset", strconv.FormatInt(e.Offset, 10))
+	if e.Queue != nil {
+		add("queue", strconv.Itoa(*e.Queue))
+		add("offset", strconv.FormatInt(*e.Offset, 10))
+	}
+	add("message_id", e.MessageID)
 	add("id", e.ID)
 	add("key", e.Key)
 	add("tag", e.Tag)

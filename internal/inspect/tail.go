@@ -129,7 +129,7 @@ func (t *tailer) discover(ctx context.Context) {
 	case err == nil:
 		t.adopt(holders)
 	case errors.Is(err, routecache.ErrNotFound):
-		t.listed, fault = true, fmt.Sprintf("the NameServers do not know the topic %q; waiting for it", t.Name)
+		t.listed, fault = true, fmt.Sprintf("the cluster does not know the topic %q; waiting for it", t.Name)
 	case t.routeFault != "" && t.listed:
 		return
 	default:

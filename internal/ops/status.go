@@ -29,6 +29,7 @@ type status struct {
 	PendingBytes    int64            `json:"pendingBytes"`
 	MaxPendingBytes int64            `json:"maxPendingBytes"`
 	StepSeconds     float64          `json:"stepSeconds"`
+	RouteServer     string           `json:"routeServer"`
 	NameServers     []backend.Server `json:"nameServers"`
 	Brokers         []backend.Server `json:"brokers"`
 	BrokerCount     int              `json:"brokerCount"`
@@ -41,7 +42,8 @@ type status struct {
 
 func (config Config) status(ctx context.Context, filter string) status {
 	out := status{
-		Version: config.Version, Fleet: config.Fleet, StepSeconds: telemetry.HistoryStep.Seconds(), Redis: []backend.Server{}, NameServers: config.Client.NameServers(),
+		Version: config.Version, Fleet: config.Fleet, StepSeconds: telemetry.HistoryStep.Seconds(), Redis: []backend.Server{},
+		RouteServer: config.Client.RouteServer(), NameServers: config.Client.NameServers(),
 	}
 	if err := config.Ready(ctx); err != nil {
 		out.Unready = err.Error()
@@ -74,7 +76,7 @@ func (config Config) brokers(snapshots []*routecache.Snapshot, stats []producerp
 	named := map[routecache.Broker]struct{}{}
 	for _, snapshot := range snapshots {
 		for _, broker := range snapshot.Route.Brokers {
-			broker.Template = false
+			broker.Name, broker.Template = broker.Server(), false
 			named[broker] = struct{}{}
 		}
 	}

@@ -43,11 +43,11 @@ type durationCollector struct {
 	description *prometheus.Desc
 }
 
-func newDurationCollector(counters *Counters) durationCollector {
+func newDurationCollector(counters *Counters, system string) durationCollector {
 	return durationCollector{counters, prometheus.NewDesc("messaging_client_operation_duration_seconds",
 		"Time from a send's arrival at the producer until its last message has a result.",
 		[]string{"messaging_destination_name", "error_type"},
-		prometheus.Labels{"messaging_system": "rocketmq", "messaging_operation_name": "send", "messaging_operation_type": "send"})}
+		prometheus.Labels{"messaging_system": system, "messaging_operation_name": "send", "messaging_operation_type": "send"})}
 }
 
 func (c durationCollector) Describe(out chan<- *prometheus.Desc) { out <- c.description }

@@ -49,7 +49,7 @@ func TestDurationsFallInTheirBuckets(t *testing.T) {
 		counters.Settled(stored(elapsed))
 	}
 	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(newDurationCollector(counters))
+	registry.MustRegister(newDurationCollector(counters, "rocketmq"))
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

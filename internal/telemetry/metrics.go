@@ -122,7 +122,8 @@ type MetricsConfig struct {
 	RedisUp func() bool
 	// LogDropped counts the log lines that could not be written.
 	LogDropped func() int64
-	Version    string
+	// System is the kind of broker, such as "rocketmq".
+	System, Version string
 }
 
 // NewMetrics returns the handler of /metrics. All work is done in a scrape, so there is nothing to close.
@@ -138,7 +139,7 @@ func NewMetrics(ctx context.Context, config MetricsConfig) (http.Handler, error)
 		sdkmetric.WithReader(exporter), sdkmetric.WithResource(service), sdkmetric.WithCardinalityLimit(0))
 	err = errors.Join(
 		registerInstruments(provider.Meter("mqgateway"), config),
-		registry.Register(newDurationCollector(config.Counters)),
+		registry.Register(newDurationCollector(config.Counters, config.System)),
 		registry.Register(collectors.NewGoCollector()),
 		registry.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
 	if err != nil {

@@ -52,7 +52,7 @@ func (c *Client) Listen(ctx context.Context, onCheck func(backend.Check)) {
 		failures: rate.Sometimes{Interval: time.Minute}, unusable: rate.Sometimes{Interval: time.Minute},
 	}
 	l.heartbeat, _ = json.Marshal(wire.Heartbeat{ // Strings always encode.
-		ClientID: fmt.Sprintf("mqgateway@%X", c.ids.sender), Producers: []wire.ProducerGroup{{Name: c.transactionGroup}},
+		ClientID: "mqgateway@" + c.ids.Sender(), Producers: []wire.ProducerGroup{{Name: c.transactionGroup}},
 	})
 	for failed := 0; ctx.Err() == nil; {
 		err := l.findMasters(ctx)

@@ -3,8 +3,6 @@ package rocketmq
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,8 +29,8 @@ type Client struct {
 	group, transactionGroup string
 	nameServers             []*nameServer
 
-	keys        *watchfile.Watched[keyPair]        // nil without credentials
-	authorities *watchfile.Watched[*x509.CertPool] // nil for the system's
+	keys *watchfile.Watched[keyPair] // nil without credentials
+	tls  *backend.TLSClient
 
 	nameServerConns, brokerConns connTable
 
@@ -44,7 +42,7 @@ type Client struct {
 
 	longestLevels atomic.Pointer[wire.DelayLevels]
 
-	ids        idSource
+	ids        *backend.IDSource
 	compressor wire.Compressor
 	buffers    sendBufferPool
 	tracer     *tracer // nil without MessageTrace
@@ -72,7 +70,7 @@ func New(config Config) (*Client, error) {
 	if isSystemTopic(config.Namespace + "%") {
 		return nil, fmt.Errorf("namespace %q would make every topic one of RocketMQ's own; use another", config.Namespace)
 	}
-	c := &Client{config: config.withDefaults()}
+	c := &Client{config: config.withDefaults(), ids: backend.NewIDSource()}
 	if err := c.watchFiles(); err != nil {
 		return nil, err
 	}
@@ -94,7 +92,6 @@ func New(config Config) (*Client, error) {
 	c.addressWarnings.Interval = time.Minute
 	c.comparisons.Interval = compareEvery
 	c.longestLevels.Store(&c.config.DelayLevels)
-	_, _ = rand.Read(c.ids.sender[:]) // It never fails.
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	if config.MessageTrace {
 		c.startTracing()
@@ -104,6 +101,9 @@ func New(config Config) (*Client, error) {
 
 // Name returns "RocketMQ".
 func (c *Client) Name() string { return "RocketMQ" }
+
+// RouteServer returns "NameServer".
+func (c *Client) RouteServer() string { return "NameServer" }
 
 // Close ends all requests and connections, and waits for the Client's goroutines.
 func (c *Client) Close() {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 )
 
@@ -32,7 +33,7 @@ type Config struct {
 	DelayLevels wire.DelayLevels
 	// The keys sign requests, for ACL 1.0 and 2.0 alike. Without them nothing is signed.
 	AccessKey, SecretKey Secret
-	TLS                  TLS
+	TLS                  backend.TLS
 	// Dial opens connections, and must return when its context ends. The default resolves names afresh each time.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Logger is told when a NameServer fails or recovers, and when a file changes. By default nothing is logged.

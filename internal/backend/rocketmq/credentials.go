@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"crypto/hmac"
 	"crypto/sha1"
-	"crypto/x509"
 	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/internal/watchfile"
 )
@@ -47,8 +47,8 @@ func (c *Client) watchFiles() (err error) {
 			return keys, err
 		}, files...)
 	}
-	if path := c.config.TLS.CAFile; path != "" && err == nil {
-		c.authorities, err = watchfile.Watch("broker-ca-file", c.config.Logger, func() (*x509.CertPool, error) { return readAuthorities(path) }, path)
+	if err == nil {
+		c.tls, err = backend.NewTLSClient(c.config.TLS, c.config.Logger)
 	}
 	return err
 }

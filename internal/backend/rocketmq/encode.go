@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/producerpool"
 )
@@ -18,7 +19,6 @@ const (
 	layoutRoom = len(layoutProperty) + len("-9223372036854775808") + 2
 	delayRoom  = len(wire.PropertyTimerDeliver) + len("9223372036854775807") + 2
 
-	idBytes      = 32
 	compressFrom = 4 << 10
 )
 
@@ -57,16 +57,7 @@ func (c *Client) Encode(topic string, m *producerpool.Message, settings *produce
 		return producerpool.Encoded{}, err
 	}
 
-	switch {
-	case m.FromSpool != nil:
-		encoded.ID = m.FromSpool.ID
-	case half:
-		encoded.ID = c.TransactionalID(topic, m.Transaction)
-	case m.IdempotencyKey != "":
-		encoded.ID = derivedID(topic, m.IdempotencyKey, idempotentTime)
-	default:
-		encoded.ID = c.ids.next(now)
-	}
+	encoded.ID = c.ids.For(topic, m, now)
 	encoded.Metadata = c.appendProperties(make([]byte, 0, size), encoded.ID, m, settings.KeyProperty)
 	if err := c.compress(&encoded, settings.Compression); err != nil {
 		return producerpool.Encoded{}, err
@@ -133,7 +124,7 @@ func (c *Client) eachProperty(id string, m *producerpool.Message, keyProperty st
 }
 
 func (c *Client) propertyBytes(m *producerpool.Message, keyProperty string) int {
-	size := idBytes
+	size := backend.IDBytes
 	c.eachProperty("", m, keyProperty, func(name, first string, more []string) {
 		size += len(name) + len(first) + 2 + joinedBytes(more)
 	})

@@ -96,6 +96,9 @@ func (c *Client) checkComplete(ctx context.Context, broker routecache.Broker, to
 	}
 }
 
+// ParallelFinds is few, because each takes one of the broker's query threads.
+func (c *Client) ParallelFinds() int { return 8 }
+
 // IndexLag is 0 unless a broker has the RocksDB index.
 func (c *Client) IndexLag(ctx context.Context, topic string, route routecache.Route) (lag time.Duration, err error) {
 	for _, broker := range route.Brokers {

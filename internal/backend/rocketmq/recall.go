@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"mqgateway/internal/backend"
 	"mqgateway/internal/backend/rocketmq/wire"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
@@ -20,7 +21,7 @@ func recallHandle(reply response) string {
 func (c *Client) Recall(ctx context.Context, topic string, route routecache.Route, text string) error {
 	handle, err := wire.ParseRecallHandle(text)
 	switch {
-	case err != nil, len(handle.ID) != idBytes: // A broker would confirm the recall of an id that was cut short.
+	case err != nil, len(handle.ID) != backend.IDBytes: // A broker would confirm the recall of an id that was cut short.
 		return invalid("handle", "it is not one that a broker gave; send the field recall of a scheduled message's reply, unchanged")
 	case handle.Topic != c.prefix+topic:
 		return invalid("handle", "it belongs to the topic %.140q; send it to that topic", strings.TrimPrefix(handle.Topic, c.prefix))

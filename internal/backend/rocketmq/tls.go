@@ -9,46 +9,19 @@ import (
 	"net"
 
 	"mqgateway/internal/backend/rocketmq/wire"
-	"mqgateway/internal/watchfile"
 )
-
-// TLS says whether connections to NameServers and brokers use TLS, and how certificates are verified.
-type TLS struct {
-	Enabled bool
-	// CAFile holds the authorities to trust in place of the system's, and is read again when it changes.
-	CAFile string
-	// Insecure accepts any certificate.
-	Insecure bool
-}
-
-func readAuthorities(path string) (*x509.CertPool, error) {
-	text, err := watchfile.Read(path)
-	if err != nil {
-		return nil, fmt.Errorf("broker-ca-file: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(text)) {
-		return nil, fmt.Errorf("broker-ca-file: %s holds no certificate; it must be PEM, with a line -----BEGIN CERTIFICATE-----", path)
-	}
-	return roots, nil
-}
 
 // secure takes the socket over, and verifies the server against the host that was dialled.
 func (c *Client) secure(socket net.Conn, address string) (net.Conn, error) {
 	host, _, _ := net.SplitHostPort(address) // It has been dialled, so it is well formed.
-	config := &tls.Config{ServerName: host, MinVersion: tls.VersionTLS12, InsecureSkipVerify: c.config.TLS.Insecure}
-	if c.authorities != nil {
-		config.RootCAs = c.authorities.Get()
-	}
 	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
-	secured := tls.Client(socket, config)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		_ = socket.Close() // the cause is already known
+	secured, err := c.tls.Secure(ctx, socket, host)
+	if err != nil {
 		// The error is quoted, because it can contain the names in a certificate.
 		return nil, hinted("the TLS handshake failed: %.300q. %s", err.Error(), handshakeHint(err, host))
 	}
-	return abruptConn{secured}, nil
+	return secured, nil
 }
 
 func handshakeHint(err error, host string) string {
@@ -68,11 +41,6 @@ func handshakeHint(err error, host string) string {
 	}
 	return "If the server does not speak TLS, set its tls.server.mode to permissive or enforcing, or turn --broker-tls off"
 }
-
-// An abruptConn closes without TLS's close_notify, which would block for 5 s if the server is stalled.
-type abruptConn struct{ *tls.Conn }
-
-func (c abruptConn) Close() error { return c.NetConn().Close() }
 
 // explainHangUp adds the likely cause when a server ends a plain connection before its first reply.
 func (sc *sharedConn) explainHangUp(ctx context.Context, err error) error {

@@ -172,7 +172,7 @@ func (t *tracer) write(ctx context.Context, body []byte, ids []string) error {
 	}
 	c, queue := t.client, t.route.Queues[rand.IntN(len(t.route.Queues))]
 	broker, _ := t.route.Broker(queue.Broker)
-	properties := wire.AppendProperty(nil, wire.PropertyID, c.ids.next(time.Now()))
+	properties := wire.AppendProperty(nil, wire.PropertyID, c.ids.Next(time.Now()))
 	properties = wire.AppendProperty(properties, wire.PropertyKeys, strings.Join(ids, " "))
 	fields := append(c.appendSendFields(nil, broker, wire.TraceTopic, queue.ID, 0), wire.Field{Name: wire.SendProperties, Value: string(properties)})
 	reply, err := c.callBroker(ctx, broker, wire.RequestSend, fields, body)

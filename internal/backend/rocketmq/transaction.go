@@ -57,7 +57,7 @@ func (c *Client) halfHandle(broker routecache.Broker, reply response) (string, e
 
 // TransactionalID is the same on every sidecar.
 func (c *Client) TransactionalID(topic, transaction string) string {
-	return derivedID(topic, transaction, transactionalTime)
+	return backend.TransactionalID(topic, transaction)
 }
 
 // refusedBehindProxy is the verdict on a half message. A Proxy confirms a commit before it passes it on,

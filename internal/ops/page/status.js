@@ -22,7 +22,7 @@ const TONES = {
   answering: "good", connected: "good", connecting: "warn", "not answering": "bad", unreachable: "bad", "no master": "bad", refusing: "bad",
 };
 /** @type {Record<string, string>} */
-const SOURCES = { nameserver: "a NameServer", redis: "Redis", template: "the template topic" };
+const SOURCES = { nameserver: "the cluster", redis: "Redis", template: "the template topic" };
 
 /** @param {string} id */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -239,7 +239,7 @@ function draw(status) {
   const moreBrokers = status.brokerCount - status.brokers.length;
   update(byId("servers"), [
     serverCard("Brokers", status.brokers, status.brokerCount === 0 ? "None in use yet" : moreBrokers ? `and ${moreBrokers} more` : ""),
-    serverCard("NameServers", status.nameServers, ""),
+    serverCard(`${status.routeServer}s`, status.nameServers, ""),
     serverCard("Redis", status.redis, status.redis.length ? status.redisProblem : "Not configured"),
     element("section", "card",
       element("h2", "label", "Pending bytes"),

@@ -1,16 +1,23 @@
-package rocketmq
+package backend
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"sync/atomic"
 	"time"
+
+	"mqgateway/producerpool"
 )
 
-// An idSource makes ids in the layout of Java's UNIQ_KEY: ten bytes that identify the sender, four of
+// IDBytes is the length of every message id.
+const IDBytes = 32
+
+// An IDSource makes ids for any broker, in the layout of RocketMQ's UNIQ_KEY: ten bytes that identify the sender, four of
 // milliseconds since the month began, and a counter of two. RocketMQ's tools read the time from
 // an id to bound their search for it.
-type idSource struct {
+type IDSource struct {
 	// sender is random, since sidecars often share an IP address and a process id.
 	sender [10]byte
 	count  atomic.Uint64
@@ -18,10 +25,39 @@ type idSource struct {
 	month atomic.Pointer[month]
 }
 
+// NewIDSource has a sender of its own.
+func NewIDSource() *IDSource {
+	s := new(IDSource)
+	_, _ = rand.Read(s.sender[:]) // It never fails.
+	return s
+}
+
+// Sender names this source among all others.
+func (s *IDSource) Sender() string { return fmt.Sprintf("%X", s.sender) }
+
+// For returns the id that the message keeps through all attempts.
+func (s *IDSource) For(topic string, m *producerpool.Message, now time.Time) string {
+	switch {
+	case m.FromSpool != nil:
+		return m.FromSpool.ID
+	case m.Transaction != "":
+		return TransactionalID(topic, m.Transaction)
+	case m.IdempotencyKey != "":
+		return derivedID(topic, m.IdempotencyKey, idempotentTime)
+	default:
+		return s.Next(now)
+	}
+}
+
+// TransactionalID is the same on every sidecar.
+func TransactionalID(topic, transaction string) string {
+	return derivedID(topic, transaction, transactionalTime)
+}
+
 // A month is in Unix milliseconds, and in the local zone, as Java's is.
 type month struct{ began, ends int64 }
 
-func (s *idSource) millisIntoMonth(now time.Time) int64 {
+func (s *IDSource) millisIntoMonth(now time.Time) int64 {
 	millis, known := now.UnixMilli(), s.month.Load()
 	if known == nil || millis < known.began || millis >= known.ends {
 		first := time.Date(now.Year(), now.Month(), 1, 0, 0, 0, 0, now.Location())
@@ -31,7 +67,8 @@ func (s *idSource) millisIntoMonth(now time.Time) int64 {
 	return millis - known.began
 }
 
-func (s *idSource) next(now time.Time) string {
+// Next is safe for concurrent use.
+func (s *IDSource) Next(now time.Time) string {
 	count := s.count.Add(1)
 
 	var id [16]byte
@@ -56,7 +93,7 @@ func derivedID(topic, name string, millisIntoMonth uint32) string {
 
 func upperHex(id [16]byte) string {
 	const digits = "0123456789ABCDEF"
-	var text [32]byte
+	var text [IDBytes]byte
 	for i, b := range id {
 		text[2*i], text[2*i+1] = digits[b>>4], digits[b&15]
 	}
