@@ -47,9 +47,9 @@ $(call in_module,bench,$(call packages_in,bench),$(1))
 endef
 
 # Without cgo, as releases are built, these share one set of compiled packages.
-vet lint e2e bench faults outage transactions overload soak: export CGO_ENABLED := 0
+vet lint e2e e2e-pulsar bench faults outage transactions overload soak: export CGO_ENABLED := 0
 
-.PHONY: build release dist test fuzz vet lint e2e bench faults outage transactions overload soak
+.PHONY: build release dist test fuzz vet lint e2e e2e-pulsar bench faults outage transactions overload soak
 
 # -buildvcs keeps the commit in the binary, whatever GOFLAGS says.
 build:
@@ -97,6 +97,10 @@ lint: $(GOLANGCI_LINT)
 e2e:
 	cd e2e && $(GO) test -count=1 -p=1 -timeout=30m -v $(TESTFLAGS) ./...
 	cd bench && $(GO) test $(TESTFLAGS) ./...
+
+# All tests on Pulsar, with the deployments that take too long for e2e.
+e2e-pulsar:
+	cd e2e && $(GO) test -count=1 -timeout=30m -v -tags=$(BUILD_TAGS),slow $(TESTFLAGS) ./pulsar
 
 bench:
 	cd bench && $(GO) run . $(BENCHFLAGS)

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// A Version is a RocketMQ release on Maven Central.
+// A Version is a release of a broker.
 type Version string
 
 // The releases that the gateway is tested against.
@@ -19,18 +19,29 @@ const (
 	RocketMQ55 Version = "5.5.0"
 	RocketMQ5  Version = "5.3.3"
 	RocketMQ4  Version = "4.9.7"
+
+	Pulsar40 Version = "4.0.7"
+	Pulsar42 Version = "4.2.4"
+	// pulsarProxyVersion is the nearest to Pulsar40 whose proxy is published.
+	pulsarProxyVersion Version = "4.0.6"
 )
 
 func (v Version) is4() bool { return strings.HasPrefix(string(v), "4.") }
 
 // classPath returns the class path of a release's servers and of the programs in java/. The first call downloads the jars.
 func (l *Lab) classPath(ctx context.Context, version Version) (string, error) {
-	sources := filepath.Join(l.root, "e2e", "harness", "java")
-	release := filepath.Join(l.cache, "rocketmq-"+string(version))
+	if version.is4() {
+		return l.resolve(ctx, "rocketmq", version, ".", "!proxy", "OfficialClient.java")
+	}
+	return l.resolve(ctx, "rocketmq", version, ".", "proxy", "OfficialClient.java", "LoopbackProxy.java")
+}
 
-	pom, programs, profiles := filepath.Join(sources, "pom.xml"), []string{filepath.Join(sources, "OfficialClient.java")}, "!proxy"
-	if !version.is4() {
-		programs, profiles = append(programs, filepath.Join(sources, "LoopbackProxy.java")), "proxy"
+// resolve takes the POM and the programs from a directory below java/.
+func (l *Lab) resolve(ctx context.Context, product string, version Version, dir, profiles string, programs ...string) (string, error) {
+	sources := filepath.Join(l.root, "e2e", "harness", "java", dir)
+	release, pom := filepath.Join(l.cache, product+"-"+string(version)), filepath.Join(sources, "pom.xml")
+	for i, program := range programs {
+		programs[i] = filepath.Join(sources, program)
 	}
 	pomHash, pomErr := hashFiles(pom)
 	programsHash, programsErr := hashFiles(programs...)
@@ -45,10 +56,10 @@ func (l *Lab) classPath(ctx context.Context, version Version) (string, error) {
 			return err
 		}
 		return run(exec.CommandContext(ctx, maven, "--batch-mode", "--quiet", "--file", pom, "--activate-profiles", profiles,
-			"-Drocketmq.version="+string(version), "-DincludeScope=runtime", "-DoutputDirectory="+dir, "dependency:copy-dependencies"))
+			"-D"+product+".version="+string(version), "-DincludeScope=runtime", "-DoutputDirectory="+dir, "dependency:copy-dependencies"))
 	})
 	if err != nil {
-		return "", fmt.Errorf("download RocketMQ %s: %w", version, err)
+		return "", fmt.Errorf("download %s %s: %w", product, version, err)
 	}
 	jars = filepath.Join(jars, "*")
 
@@ -62,7 +73,7 @@ func (l *Lab) classPath(ctx context.Context, version Version) (string, error) {
 		return run(exec.CommandContext(ctx, javac, append(flags, programs...)...))
 	})
 	if err != nil {
-		return "", fmt.Errorf("compile the Java programs for RocketMQ %s: %w", version, err)
+		return "", fmt.Errorf("compile the Java programs for %s %s: %w", product, version, err)
 	}
 	return classes + string(filepath.ListSeparator) + jars, nil
 }

@@ -105,7 +105,9 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	for _, broker := range c.AllBrokers() {
 		group.Go(func() error { return broker.boot(groupCtx) })
 	}
-	group.Go(func() error { return c.client.start(groupCtx, c) })
+	group.Go(func() error {
+		return c.client.start(groupCtx, c.javaCommand(process, c.config.ClientJVMFlags, "OfficialClient", c.NameServerList(), c.config.AccessKey, c.config.SecretKey))
+	})
 	if err := group.Wait(); err != nil {
 		return err
 	}

@@ -94,6 +94,7 @@ type Result struct {
 	Broker    string `json:"broker"`
 	Queue     int    `json:"queue"`
 	Offset    int64  `json:"offset"`
+	MessageID string `json:"message_id"`
 	Recall    string `json:"recall"`
 	Code      string `json:"code"`
 	Outcome   string `json:"outcome"`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"sync"
 	"time"
@@ -85,26 +86,27 @@ type request struct {
 	Op      string   `json:"op"`
 	Topic   string   `json:"topic,omitempty"`
 	Keys    []string `json:"keys,omitempty"`
+	Hash    string   `json:"hash,omitempty"`
+	Count   int      `json:"count,omitempty"`
 	Address string   `json:"address,omitempty"`
 	Command *Command `json:"command,omitempty"`
 }
 
-func (j *javaClient) start(ctx context.Context, c *Cluster) error {
+func (j *javaClient) start(ctx context.Context, cmd *exec.Cmd) error {
 	stdin, requests, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer stdin.Close()
-	c.lab.onClose(func() { requests.Close() })
+	j.process.lab.onClose(func() { requests.Close() })
 	answers, stdout, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer stdout.Close()
-	c.lab.onClose(func() { answers.Close() })
+	j.process.lab.onClose(func() { answers.Close() })
 	j.requests, j.answers = json.NewEncoder(requests), json.NewDecoder(answers)
 
-	cmd := c.javaCommand(j.process, c.config.ClientJVMFlags, "OfficialClient", c.NameServerList(), c.config.AccessKey, c.config.SecretKey)
 	cmd.Stdin, cmd.Stdout = stdin, stdout
 	return j.process.launch(ctx, cmd, j.process.printed("client ready"))
 }

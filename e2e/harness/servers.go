@@ -69,9 +69,9 @@ func (s *server) run(ctx context.Context, mainClass, base string, settings, file
 	return s.launch(ctx, cmd, s.printed("boot success"))
 }
 
-func (s *server) writeFiles(files map[string]string) error {
+func (p *Process) writeFiles(files map[string]string) error {
 	for name, text := range files {
-		path := filepath.Join(s.dir, name)
+		path := filepath.Join(p.dir, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			return err
 		}

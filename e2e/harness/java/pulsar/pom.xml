@@ -1,0 +1,65 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Resolves the class path of one Pulsar release, servers and client: -Dpulsar.version=4.0.7 -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>mqgateway</groupId>
+  <artifactId>pulsar-class-path</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>org.apache.pulsar</groupId>
+        <artifactId>pulsar</artifactId>
+        <version>${pulsar.version}</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.pulsar</groupId>
+      <artifactId>pulsar-broker</artifactId>
+      <version>${pulsar.version}</version>
+    </dependency>
+  </dependencies>
+  <!-- Pulsar's POM names these. Everything that is needed is in Maven's default repository. -->
+  <repositories>
+    <repository>
+      <id>confluent</id>
+      <url>file:///unused</url>
+    </repository>
+    <repository>
+      <id>maven.restlet.org</id>
+      <url>file:///unused</url>
+    </repository>
+  </repositories>
+  <profiles>
+    <!-- Not every release has published its proxy. The one that has, 4.0.6, lacks two other jars. -->
+    <profile>
+      <id>proxy</id>
+      <dependencyManagement>
+        <dependencies>
+          <dependency>
+            <groupId>org.apache.pulsar</groupId>
+            <artifactId>pulsar-opentelemetry</artifactId>
+            <version>4.0.7</version>
+          </dependency>
+          <dependency>
+            <groupId>org.apache.pulsar</groupId>
+            <artifactId>jetcd-core-shaded</artifactId>
+            <version>4.0.7</version>
+          </dependency>
+        </dependencies>
+      </dependencyManagement>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.pulsar</groupId>
+          <artifactId>pulsar-proxy</artifactId>
+          <version>${pulsar.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
+</project>
