@@ -106,8 +106,9 @@ func objects(messages []*message) (all []string) {
 type answer struct {
 	State, Code, Outcome, ID string
 	Broker                   string
+	MessageID                string `json:"message_id"`
 	Unconfirmed              string
-	Queue                    int
+	Queue                    *int
 	Offset                   int64
 	Line                     int
 	Error                    *answer
@@ -150,9 +151,13 @@ func (a attempt) with(result answer) attempt {
 	}
 	a.outcome, a.code, a.place = result.State+result.Outcome, result.Code, nil
 	a.unconfirmed, a.id = result.Unconfirmed, result.ID
-	if result.Broker != "" {
-		a.place = &place{harness.Queue{Broker: result.Broker, ID: result.Queue}, result.Offset}
+	if result.Queue != nil {
+		a.place = &place{harness.Queue{Broker: result.Broker, ID: *result.Queue}, result.Offset}
+	} else if result.MessageID != "" {
+		at, _ := pulsarPlace(result.MessageID) // No message is found at a malformed one.
+		a.place = &at
 	}
+	a.settled = result.Broker != "" && a.place == nil
 	return a
 }
 

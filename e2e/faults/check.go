@@ -27,10 +27,10 @@ type verdict struct {
 type figures struct {
 	messages, stored, queued, notStored, unknown int
 	// unknownFound were stored after all. copies are the extra ones, of retried messages.
-	unknownFound, copies, queuedLost int
-	cutovers, progressChecks         int
-	worstOverrun                     time.Duration
-	spool                            spoolFigures
+	unknownFound, copies, queuedLost, settled int
+	cutovers, progressChecks                  int
+	worstOverrun                              time.Duration
+	spool                                     spoolFigures
 }
 
 type checker struct {
@@ -86,6 +86,9 @@ func (c *checker) checkResult(m *message) {
 	copies, f := c.copies[m.name], &c.figures
 	f.messages++
 	last := m.attempts[len(m.attempts)-1]
+	if last.settled {
+		f.settled++
+	}
 	atItsPlace := slices.ContainsFunc(copies, func(found harness.Message) bool { return last.place == nil || placeOf(found) == *last.place })
 	switch {
 	case last.outcome == stored:
@@ -237,6 +240,7 @@ func (f *figures) add(other figures) {
 	f.unknown += other.unknown
 	f.unknownFound += other.unknownFound
 	f.copies += other.copies
+	f.settled += other.settled
 	f.queuedLost += other.queuedLost
 	f.spool.add(other.spool)
 	f.cutovers += other.cutovers
@@ -245,8 +249,8 @@ func (f *figures) add(other figures) {
 }
 
 func (f *figures) String() string {
-	return fmt.Sprintf("%d messages: %d stored, %d not stored, %d unknown (%d of them found), %d queued (%d of them lost); "+
+	return fmt.Sprintf("%d messages: %d stored (%d of them settled by a resend), %d not stored, %d unknown (%d of them found), %d queued (%d of them lost); "+
 		"%d extra copies; %v; %d cut-overs; %d single faults left another topic working; the latest reply came %v after its deadline",
-		f.messages, f.stored, f.notStored, f.unknown, f.unknownFound, f.queued, f.queuedLost,
+		f.messages, f.stored, f.settled, f.notStored, f.unknown, f.unknownFound, f.queued, f.queuedLost,
 		f.copies, f.spool, f.cutovers, f.progressChecks, f.worstOverrun.Round(time.Millisecond))
 }

@@ -94,7 +94,7 @@ func TestSeedFixesTheScheduleAndAFewCoverEveryFault(t *testing.T) {
 		mode  harness.Mode
 		seeds uint64
 		want  []fault
-	}{{"", 20, faults()}, {harness.DLedger, 5, groupFaults()}} {
+	}{{"", 20, faults()}, {harness.DLedger, 5, groupFaults()}, {onPulsar, 20, pulsarFaults()}} {
 		seen := map[string]bool{}
 		for seed := uint64(1); seed <= c.seeds; seed++ {
 			steps := plan(c.mode, seed, defaultFaults, defaultLength)

@@ -51,8 +51,11 @@ func (s step) String() string {
 // With a mode, every second fault hits the group. Every tenth seed only resizes a topic.
 func plan(mode harness.Mode, seed uint64, count int, length time.Duration) (steps []step) {
 	all, random := faults(), rand.New(rand.NewPCG(seed, 0))
-	lists := [][]fault{all}
-	if mode != "" {
+	if mode == onPulsar {
+		all = pulsarFaults()
+	}
+	lists, resizes := [][]fault{all}, slices.DeleteFunc(slices.Clone(all), func(f fault) bool { return f.target != "shape" })
+	if mode != "" && mode != onPulsar {
 		lists = [][]fault{groupFaults(), slices.DeleteFunc(faults(), func(f fault) bool { return f.target == "broker" })}
 	}
 	for i := range count {
@@ -65,7 +68,7 @@ func plan(mode harness.Mode, seed uint64, count int, length time.Duration) (step
 			length: time.Duration(2000+random.IntN(4000)) * time.Millisecond,
 		}
 		if seed%10 == 0 {
-			s.fault = all[slices.IndexFunc(all, func(f fault) bool { return f.target == "shape" })+i%3]
+			s.fault = resizes[i%len(resizes)]
 		}
 		steps = append(steps, s)
 	}

@@ -59,6 +59,8 @@ type attempt struct {
 	spooled bool
 	// place is where the reply said that the message is, if it said.
 	place *place
+	// settled is set if Pulsar confirmed a resend as a repeat.
+	settled bool
 }
 
 type place struct {

@@ -24,6 +24,8 @@ const (
 	runSlack   = 6 * time.Minute
 	faultSlack = 45 * time.Second
 	maxShown   = 20
+
+	onPulsar harness.Mode = "pulsar"
 )
 
 type options struct {
@@ -38,8 +40,8 @@ type options struct {
 
 func main() {
 	o := options{settings: map[string]string{}}
-	flag.StringVar(&o.versions, "versions", "", "the RocketMQ releases, split by commas, such as 5.5.0 (default 5.3.3 and, except in controller mode, 4.9.7)")
-	flag.StringVar((*string)(&o.mode), "mode", "", "dledger or controller makes broker-a three members that elect their master (default a fixed master and a slave)")
+	flag.StringVar(&o.versions, "versions", "", "the releases, split by commas, such as 5.5.0 (default 5.3.3 and, except in controller mode, 4.9.7; or 4.0.7 of Pulsar)")
+	flag.StringVar((*string)(&o.mode), "mode", "", "dledger or controller makes broker-a three members that elect their master, and pulsar runs two brokers of Pulsar (default a fixed master and a slave)")
 	flag.Func("set", "a `key=value` for broker-a's configuration; may be repeated", func(setting string) error {
 		key, value, ok := strings.Cut(setting, "=")
 		if !ok {
@@ -50,7 +52,8 @@ func main() {
 	})
 	flag.Uint64Var(&o.first, "seed", 1, "the first seed")
 	flag.Uint64Var(&o.seeds, "seeds", 20, "how many seeds to run on each release")
-	flag.IntVar(&o.faults, "faults", defaultFaults, fmt.Sprintf("faults in each schedule; there are %d kinds, and %d for a group", len(faults()), len(groupFaults())))
+	flag.IntVar(&o.faults, "faults", defaultFaults, fmt.Sprintf("faults in each schedule; there are %d kinds, %d for a group, and %d on Pulsar",
+		len(faults()), len(groupFaults()), len(pulsarFaults())))
 	flag.DurationVar(&o.length, "length", defaultLength, "the time over which a schedule's faults begin")
 	flag.Parse()
 	if err := run(o); err != nil {
@@ -68,8 +71,10 @@ func run(o options) (err error) {
 		o.versions = cmp.Or(o.versions, "5.3.3,4.9.7")
 	case harness.ControllerMode:
 		o.versions = cmp.Or(o.versions, "5.3.3")
+	case onPulsar:
+		o.versions = cmp.Or(o.versions, string(harness.Pulsar40))
 	default:
-		return fmt.Errorf("-mode is %s or %s, not %q", harness.DLedger, harness.ControllerMode, o.mode)
+		return fmt.Errorf("-mode is %s, %s or %s, not %q", harness.DLedger, harness.ControllerMode, onPulsar, o.mode)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -89,6 +94,14 @@ func run(o options) (err error) {
 }
 
 func runVersion(ctx context.Context, lab *harness.Lab, version harness.Version, o options) (err error) {
+	if o.mode == onPulsar {
+		pulsar, err := lab.StartPulsar(ctx, harness.PulsarConfig{Version: version, Brokers: 2, Settings: o.settings})
+		if err != nil {
+			return err
+		}
+		defer pulsar.Close()
+		return runSeeds(ctx, lab, o, func() *scheduleRun { return &scheduleRun{brokers: pulsarCluster{pulsar}, pulsar: pulsar} })
+	}
 	cluster, err := lab.StartCluster(ctx, harness.ClusterConfig{
 		Version: version, Mode: o.mode, NameServers: 2, SettingsByBroker: map[string]map[string]string{"broker-a": o.settings},
 	})
@@ -101,21 +114,27 @@ func runVersion(ctx context.Context, lab *harness.Lab, version harness.Version, 
 			return err
 		}
 	}
+	return runSeeds(ctx, lab, o, func() *scheduleRun { return &scheduleRun{brokers: rocketMQCluster{cluster}, cluster: cluster} })
+}
 
+func runSeeds(ctx context.Context, lab *harness.Lab, o options, newRun func() *scheduleRun) error {
 	var total figures
 	var failed []uint64
+	cluster := newRun().brokers
 	for seed := o.first; seed < o.first+o.seeds; seed++ {
-		v, err := runSeed(ctx, lab, &scheduleRun{seed: seed, cluster: cluster}, o)
+		t := newRun()
+		t.seed = seed
+		v, err := runSeed(ctx, lab, t, o)
 		if err != nil {
-			return fmt.Errorf("RocketMQ %s, seed %d could not be run: %w", version, seed, err)
+			return fmt.Errorf("%v, seed %d could not be run: %w", cluster, seed, err)
 		}
 		if total.add(v.figures); len(v.violations) > 0 {
 			failed = append(failed, seed)
 		}
 	}
-	fmt.Printf("RocketMQ %s, %d seeds: %v\n", version, o.seeds, &total)
+	fmt.Printf("%v, %d seeds: %v\n", cluster, o.seeds, &total)
 	if len(failed) > 0 {
-		return fmt.Errorf("on RocketMQ %s, the seeds %v violated a guarantee", version, failed)
+		return fmt.Errorf("on %v, the seeds %v violated a guarantee", cluster, failed)
 	}
 	return nil
 }
@@ -132,13 +151,13 @@ func runSeed(ctx context.Context, lab *harness.Lab, t *scheduleRun, o options) (
 		return verdict{}, fmt.Errorf("%w\nThe schedule: %q", err, steps)
 	}
 	v := check(&t.history)
-	fmt.Printf("RocketMQ %s, seed %d, %v: %v\n", t.cluster.Version, t.seed, time.Since(began).Round(time.Second), &v.figures)
+	fmt.Printf("%v, seed %d, %v: %v\n", t.brokers, t.seed, time.Since(began).Round(time.Second), &v.figures)
 	if len(v.violations) == 0 {
 		return v, nil
 	}
 
 	fmt.Printf("FAILED with %d violations. To run it again: make faults FAULTFLAGS='%s -versions %s -seed %d -seeds 1'\n",
-		len(v.violations), strings.Join(os.Args[1:], " "), t.cluster.Version, t.seed)
+		len(v.violations), strings.Join(os.Args[1:], " "), strings.Fields(t.brokers.String())[1], t.seed)
 	for _, s := range steps {
 		fmt.Println("  planned", s)
 	}

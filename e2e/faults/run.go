@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,10 +30,25 @@ const (
 	recoveryTime = time.Minute
 )
 
+// brokers are a cluster of either kind.
+type brokers interface {
+	fmt.Stringer
+	// flags lead a gateway to the cluster. addresses are those that its brokers advertise.
+	flags() []string
+	addresses() []string
+	createTopics(context.Context, *scheduleRun) error
+	read(ctx context.Context, topic string) ([]harness.Message, error)
+}
+
 // A scheduleRun is the run of one schedule: fresh gateways, Redis and topics on a cluster that outlives it.
 type scheduleRun struct {
-	seed     uint64
-	cluster  *harness.Cluster
+	seed    uint64
+	brokers brokers
+	// One of these two is behind brokers.
+	cluster *harness.Cluster
+	pulsar  *harness.Pulsar
+	// grown counts the partitions that were added for good.
+	grown    int
 	redis    *harness.Redis
 	gateways []*harness.Gateway
 	proxies  []*proxy
@@ -40,7 +56,7 @@ type scheduleRun struct {
 	client   *http.Client
 	topics   struct {
 		main, deletable, spooled string
-		// only holds a topic on each master alone.
+		// only holds two small topics. On RocketMQ each is on one master alone.
 		only [2]string
 	}
 
@@ -66,6 +82,14 @@ func (t *scheduleRun) allTopics() []string {
 	return []string{t.topics.main, t.topics.deletable, t.topics.spooled, t.topics.only[0], t.topics.only[1]}
 }
 
+// partitionsOf is the number that the topic begins with.
+func (t *scheduleRun) partitionsOf(topic string) int {
+	if slices.Contains(t.topics.only[:], topic) {
+		return writeQueues
+	}
+	return 2 * writeQueues
+}
+
 func (t *scheduleRun) open(ctx context.Context, lab *harness.Lab) (err error) {
 	t.topics.spooled = fmt.Sprint("spooled-", t.seed)
 	t.history = history{
@@ -77,22 +101,18 @@ func (t *scheduleRun) open(ctx context.Context, lab *harness.Lab) (err error) {
 		return err
 	}
 	args := []string{
-		"--nameserver", t.cluster.NameServerList(), "--redis", t.redis.URL(), "--auto-create=false", "--route-refresh", "1s",
+		"--redis", t.redis.URL(), "--auto-create=false", "--route-refresh", "1s",
 		"--key-hold", []string{"2s", "5m"}[t.seed%2], "--send-timeout", sendTimeout.String(), "--shutdown-delay", shutdownDelay.String(),
 		"--max-pending-across-partitions", strconv.Itoa(maxPending), "--max-pending-bytes", fmt.Sprint(maxPendingBytes>>20, "MiB"),
 		"--max-message-bytes", "1MiB",
 	}
-	for i, broker := range t.cluster.Brokers {
-		t.topics.only[i] = fmt.Sprint(broker.Name, "-", t.seed)
-		for _, topic := range []string{t.topics.main, t.topics.deletable, t.topics.spooled, t.topics.only[i]} {
-			config := harness.TopicConfig{WriteQueues: writeQueues, ReadQueues: readQueues}
-			if err := broker.SetTopic(ctx, topic, config); err != nil {
-				return err
-			}
-		}
+	t.topics.only = [2]string{fmt.Sprint("broker-a-", t.seed), fmt.Sprint("broker-b-", t.seed)}
+	if err := t.brokers.createTopics(ctx, t); err != nil {
+		return err
 	}
-	for _, broker := range t.cluster.AllBrokers() {
-		p, err := startProxy(broker.Address())
+	args = append(args, t.brokers.flags()...)
+	for _, address := range t.brokers.addresses() {
+		p, err := startProxy(address)
 		if err != nil {
 			return err
 		}
@@ -160,14 +180,10 @@ func (t *scheduleRun) run(ctx context.Context, steps []step, length time.Duratio
 		}
 	}
 	for _, topic := range t.allTopics() {
-		// A restarted NameServer would hide the queues of a broker that it has not heard from.
-		for _, broker := range t.cluster.AllBrokers() {
-			err = errors.Join(err, broker.AwaitListed(ctx))
-		}
-		err = errors.Join(err, harness.Await(ctx, func() (err error) {
-			t.history.held[topic], err = t.cluster.Read(ctx, topic)
+		err := harness.Await(ctx, func() (err error) {
+			t.history.held[topic], err = t.brokers.read(ctx, topic)
 			return err
-		}))
+		})
 		if err != nil {
 			return err
 		}
@@ -217,11 +233,7 @@ func (t *scheduleRun) awaitRecovery(ctx context.Context, gateway int) {
 	defer cancel()
 	for _, topic := range t.allTopics() {
 		c := &caller{owner: t, topic: topic}
-		partitions := writeQueues
-		if topic != t.topics.only[0] && topic != t.topics.only[1] {
-			partitions *= 2
-		}
-		for partition := range partitions {
+		for partition := range t.partitionsOf(topic) {
 			if err := harness.Await(ctx, func() error {
 				m := &message{name: fmt.Sprint("after-", len(t.history.messages), "."), topic: topic}
 				a, _ := c.post(ctx, gateway, "/messages", url.Values{"partition": {strconv.Itoa(partition)}}, strings.NewReader(m.name))
