@@ -20,7 +20,7 @@ func (r *rig) lap(ctx context.Context, c contender, w workload, length time.Dura
 	if err := r.makeTopics(ctx, w.topicNames()); err != nil {
 		return sample{}, err
 	}
-	before, err := r.held(ctx, w)
+	before, err := r.broker.count(ctx, w.topicNames()...)
 	if err != nil {
 		return sample{}, err
 	}
@@ -43,7 +43,7 @@ func (r *rig) lap(ctx context.Context, c contender, w workload, length time.Dura
 	if err != nil {
 		return sample{}, fmt.Errorf("%s: %w\n%s", c.name, err, process.LogTail())
 	}
-	switch after, err := r.held(ctx, w); {
+	switch after, err := r.broker.count(ctx, w.topicNames()...); {
 	case err != nil:
 		return sample{}, err
 	case c.stores && after-before < acknowledged:
@@ -63,22 +63,6 @@ func drain(ctx context.Context, process *harness.Process) error {
 		return fmt.Errorf("it exited with status %d", status)
 	}
 	return err
-}
-
-// held is the number of messages that the broker has in the workload's topics.
-func (r *rig) held(ctx context.Context, w workload) (messages int64, err error) {
-	// Counting any topic waits until the broker has indexed all that it holds.
-	if _, err := r.cluster.Count(ctx, topic); err != nil {
-		return 0, err
-	}
-	for _, name := range w.topicNames() {
-		n, err := r.cluster.Brokers[0].Indexed(ctx, name)
-		if err != nil {
-			return 0, err
-		}
-		messages += n
-	}
-	return messages, nil
 }
 
 func (r *rig) measure(ctx context.Context, server *harness.Process, endpoint *harness.Endpoint, w workload, length time.Duration) (s sample, acknowledged int64, err error) {

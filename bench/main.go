@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -20,6 +21,7 @@ import (
 )
 
 type options struct {
+	pulsar       bool
 	version      harness.Version
 	workloads    []workload
 	laps         int
@@ -45,11 +47,12 @@ func main() {
 func parseOptions(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	names := flags.String("workloads", workloadNames(false), "the workloads to run, split by commas; \"variants\" stands for "+workloadNames(true))
-	flags.StringVar((*string)(&o.version), "version", string(harness.RocketMQ5), "the RocketMQ release, such as 4.9.7")
+	flags.StringVar((*string)(&o.version), "version", "", "the broker's release (default 5.3.3, or 4.0.7 of Pulsar)")
+	flags.BoolVar(&o.pulsar, "pulsar", false, "run on Pulsar, in place of RocketMQ")
 	flags.IntVar(&o.laps, "laps", 3, "laps for each server and workload")
 	flags.DurationVar(&o.lap, "lap", 3*time.Second, "the length of a lap")
 	flags.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long each server that stores messages warms up the broker")
-	flags.Int64Var(&o.maxStoreMiB, "max-store-mib", 24<<10, "fail when the broker's commit log passes this size")
+	flags.Int64Var(&o.maxStoreMiB, "max-store-mib", 24<<10, "fail when the broker's store passes this size")
 	flags.BoolVar(&o.streamMemory, "stream-memory", false, "instead, measure the gateway's memory under a 200 MB stream and a 2 GB one")
 	flags.StringVar(&o.baseline, "baseline", "", "a git `revision` whose gateway runs in the same laps, to compare this one with")
 	flags.BoolVar(&o.gatewayOnly, "gateway-only", false, "leave out the official client and the empty handler")
@@ -68,7 +71,15 @@ func parseOptions(args []string) (o options, err error) {
 	case o.warmUp < 0 || o.warmUp%time.Second != 0:
 		return o, errors.New("-warm-up must be whole seconds, or 0s for none")
 	}
-	o.workloads, err = chooseWorkloads(*names)
+	if o.workloads, err = chooseWorkloads(*names); !o.pulsar {
+		o.version = cmp.Or(o.version, harness.RocketMQ5)
+		return o, err
+	}
+	o.version = cmp.Or(o.version, harness.Pulsar40)
+	all := len(o.workloads)
+	if o.workloads = slices.DeleteFunc(o.workloads, func(w workload) bool { return w.transactional }); len(o.workloads) < all && *names != workloadNames(false) {
+		return o, errors.New("there are no transactions on Pulsar; leave that workload out")
+	}
 	return o, err
 }
 
@@ -81,8 +92,9 @@ func run(o options) (err error) {
 	}
 	defer func() { err = errors.Join(err, lab.Close()) }()
 
-	fmt.Printf("RocketMQ %s, one broker, %d queues; %s; %d cores shared by wrk, the server and the broker\n",
-		o.version, queues, runtime.Version(), runtime.NumCPU())
+	product := map[bool]string{false: "RocketMQ", true: "Pulsar"}[o.pulsar]
+	fmt.Printf("%s %s, one broker, %d partitions; %s; %d cores shared by wrk, the server and the broker\n",
+		product, o.version, queues, runtime.Version(), runtime.NumCPU())
 	r, err := newRig(ctx, lab, o)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func (r *rig) streamMemory(ctx context.Context, megabytes ...int64) error {
 }
 
 func (r *rig) streamOnce(ctx context.Context, megabytes int64) error {
-	before, err := r.cluster.Count(ctx, topic)
+	before, err := r.broker.count(ctx, topic)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (r *rig) streamOnce(ctx context.Context, megabytes int64) error {
 	if err != nil {
 		return err
 	}
-	after, err := r.cluster.Count(ctx, topic)
+	after, err := r.broker.count(ctx, topic)
 	if err != nil {
 		return err
 	}

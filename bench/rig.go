@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,7 +26,7 @@ const (
 // A rig is one real broker and Redis, and the servers that take turns in front of them.
 type rig struct {
 	lab       *harness.Lab
-	cluster   *harness.Cluster
+	broker    *broker
 	redis     *harness.Redis
 	distance  *harness.Proxy
 	collector *collector
@@ -64,29 +65,25 @@ func newRig(ctx context.Context, lab *harness.Lab, o options) (r *rig, err error
 	if r.redis, err = lab.StartRedis(ctx); err != nil {
 		return nil, err
 	}
-	r.cluster, err = lab.StartCluster(ctx, harness.ClusterConfig{
-		Version: o.version,
-		Masters: 1,
-		// The harness tunes for a quick start; here the broker gets its optimizing compiler and stock queue files.
-		JVMFlags: []string{"-XX:TieredStopAtLevel=4", "-Xms1g", "-Xmx1g"},
-		BrokerSettings: map[string]string{
-			"mappedFileSizeConsumeQueue": "6000000", "maxHashSlotNum": "5000000", "maxIndexNum": "20000000",
-			// A stock broker rejects requests after a stall of 200 ms, and the official client gives up on those.
-			"waitTimeMillsInSendQueue": "2500", "osPageCacheBusyTimeOutMills": "2500",
-		},
-	})
-	if err != nil {
+	start := startRocketMQ
+	if o.pulsar {
+		start = startPulsar
+	}
+	if r.broker, err = start(ctx, lab, o.version); err != nil {
 		return nil, err
 	}
 	if !o.gatewayOnly {
-		if err := errors.Join(r.addServer(ctx, "official", true, "-nameserver", r.cluster.NameServerList()), r.addServer(ctx, "empty", false)); err != nil {
+		for _, official := range r.broker.officials {
+			err = errors.Join(err, r.addServer(ctx, official, true))
+		}
+		if err := errors.Join(err, r.addServer(ctx, program{name: "empty", dir: "empty"}, false)); err != nil {
 			return nil, err
 		}
 	}
 	if err := r.makeTopics(ctx, []string{topic}); err != nil {
 		return nil, err
 	}
-	if r.distance, err = harness.StartProxy(r.cluster.Brokers[0].Address(), harness.Forward, delayReplies); err != nil {
+	if r.distance, err = harness.StartProxy(r.broker.address, harness.Forward, delayReplies); err != nil {
 		return nil, err
 	}
 	r.collector = startCollector()
@@ -105,7 +102,7 @@ func (r *rig) makeTopics(ctx context.Context, names []string) error {
 		if r.made[name] {
 			continue
 		}
-		if err := r.cluster.CreateTopic(ctx, name, queues); err != nil {
+		if err := r.broker.createTopic(ctx, name, queues); err != nil {
 			return err
 		}
 		r.made[name] = true
@@ -135,7 +132,7 @@ func (r *rig) addGateways(ctx context.Context, baseline string) error {
 }
 
 func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*harness.Process, *harness.Endpoint, error) {
-	config := harness.GatewayConfig{Binary: binary, Args: []string{"--nameserver", r.cluster.NameServerList()}}
+	config := harness.GatewayConfig{Binary: binary, Args: slices.Clone(r.broker.flags)}
 	if !w.noRedis {
 		config.Args = append(config.Args, "--redis", r.redis.URL())
 	}
@@ -163,18 +160,18 @@ func (r *rig) startGateway(ctx context.Context, binary string, w workload) (*har
 }
 
 // addServer builds one of the programs in servers/.
-func (r *rig) addServer(ctx context.Context, name string, stores bool, args ...string) error {
-	binary, err := r.lab.Build(ctx, filepath.Join(r.lab.Root(), "bench"), "./servers/"+name)
-	r.contenders = append(r.contenders, contender{name: name, stores: stores, start: func(ctx context.Context, w workload) (*harness.Process, *harness.Endpoint, error) {
+func (r *rig) addServer(ctx context.Context, p program, stores bool) error {
+	binary, err := r.lab.Build(ctx, filepath.Join(r.lab.Root(), "bench"), "./servers/"+p.dir)
+	r.contenders = append(r.contenders, contender{name: p.name, stores: stores, start: func(ctx context.Context, w workload) (*harness.Process, *harness.Endpoint, error) {
 		endpoint, err := r.lab.NewEndpoint()
 		if err != nil {
 			return nil, nil, err
 		}
-		all := append([]string{"-listen", endpoint.Address}, args...)
+		all := append([]string{"-listen", endpoint.Address}, p.args...)
 		if w.transactional {
 			all = append(all, "-transactions")
 		}
-		process, err := r.lab.Start(ctx, name, endpoint.Listening, binary, all...)
+		process, err := r.lab.Start(ctx, p.name, endpoint.Listening, binary, all...)
 		return process, endpoint, err
 	}})
 	return uncache(binary, err)
@@ -193,7 +190,7 @@ func uncache(binary string, buildErr error) error {
 	return errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
 }
 
-// watchStore returns an error once the broker's commit log passes limit, or nil when ctx ends.
+// watchStore returns an error once the broker's store passes limit, or nil when ctx ends.
 func (r *rig) watchStore(ctx context.Context, limit int64) error {
 	for {
 		select {
@@ -201,16 +198,13 @@ func (r *rig) watchStore(ctx context.Context, limit int64) error {
 			return nil
 		case <-time.After(250 * time.Millisecond):
 		}
-		files, err := os.ReadDir(filepath.Join(r.cluster.Brokers[0].Dir(), "store", "commitlog"))
-		if err != nil && !os.IsNotExist(err) {
-			return err
-		}
 		var size int64
-		for _, file := range files {
-			if info, err := file.Info(); err == nil {
+		_ = filepath.Walk(r.broker.store, func(_ string, info os.FileInfo, err error) error {
+			if err == nil { // Files come and go.
 				size += info.Size()
 			}
-		}
+			return nil
+		})
 		if size > limit {
 			return fmt.Errorf("the broker's store passed %d MiB; run fewer or shorter laps, or raise -max-store-mib", limit>>20)
 		}
