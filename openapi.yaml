@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: mqgateway
   version: "1"
-  summary: An HTTP producer gateway for Apache RocketMQ.
+  summary: An HTTP producer gateway for Apache RocketMQ and Apache Pulsar.
   description: |
     A 2xx means that nothing needs sending again. A failure says in `outcome` whether the
     message can still appear. `state` and `code` are open sets, and replies may gain fields.
@@ -468,7 +468,7 @@ components:
       name: topic
       in: path
       required: true
-      description: The topic's name. RocketMQ's system topics are refused.
+      description: The topic's name. The broker's system topics are refused, and so are `.` on RocketMQ, and `%` and `|` on Pulsar.
       schema: { type: string, pattern: "^[A-Za-z0-9_.%|-]+$", maxLength: 200 }
       example: orders
     Transaction:
@@ -714,7 +714,7 @@ components:
     DeliverAt:
       type: string
       format: date-time
-      description: Holds the message back until this time. Needs RocketMQ 5.
+      description: Holds the message back until this time. Needs RocketMQ 5 or Pulsar.
     DelayLevel:
       type: integer
       description: Holds the message back by one of the broker's delay levels. A stock broker has 18.
@@ -786,7 +786,7 @@ components:
         lookup_keys: { $ref: "#/components/schemas/LookupKeys" }
         properties:
           type: object
-          description: User properties. RocketMQ's own names, such as `TAGS`, are refused.
+          description: User properties. The broker's and the gateway's own names, such as `TAGS`, are refused.
           propertyNames: { minLength: 1 }
           additionalProperties: { type: string, minLength: 1 }
         delay: { $ref: "#/components/schemas/Duration" }
