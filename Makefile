@@ -15,7 +15,7 @@ OUTAGEFLAGS ?=
 TRANSACTIONFLAGS ?=
 # How long fuzz runs each target.
 FUZZTIME ?= 3m
-# What vet and lint cover, written from the root: ./handlers/... ./e2e/harness
+# What vet, lint and e2e cover, written from the root: ./handlers/... ./e2e/harness
 # test and fuzz use only the ones in the root module.
 PACKAGES ?= ./... ./e2e/... ./bench/...
 
@@ -47,9 +47,9 @@ $(call in_module,bench,$(call packages_in,bench),$(1))
 endef
 
 # Without cgo, as releases are built, these share one set of compiled packages.
-vet lint e2e e2e-pulsar bench faults outage transactions overload soak: export CGO_ENABLED := 0
+vet lint e2e e2e-all bench faults outage transactions overload soak: export CGO_ENABLED := 0
 
-.PHONY: build release dist test fuzz vet lint e2e e2e-pulsar bench faults outage transactions overload soak
+.PHONY: build release dist test fuzz vet lint e2e e2e-all bench faults outage transactions overload soak
 
 # -buildvcs keeps the commit in the binary, whatever GOFLAGS says.
 build:
@@ -95,12 +95,12 @@ lint: $(GOLANGCI_LINT)
 # -count=1: the test cache cannot see that the gateway's source changed.
 # -p=1: the other languages' compilers would stall the tests that have deadlines.
 e2e:
-	cd e2e && $(GO) test -count=1 -p=1 -timeout=30m -v $(TESTFLAGS) ./...
-	cd bench && $(GO) test $(TESTFLAGS) ./...
+	$(call in_module,e2e,$(call packages_in,e2e),$(GO) test -count=1 -p=1 -timeout=30m -v $(TESTFLAGS))
+	$(call in_module,bench,$(call packages_in,bench),$(GO) test $(TESTFLAGS))
 
-# All tests on Pulsar, with the deployments that take too long for e2e.
-e2e-pulsar:
-	cd e2e && $(GO) test -count=1 -timeout=30m -v -tags=$(BUILD_TAGS),slow $(TESTFLAGS) ./pulsar
+# e2e, with the tests that CI has no time for.
+e2e-all:
+	$(MAKE) e2e TESTFLAGS='-tags=$(BUILD_TAGS),slow $(TESTFLAGS)'
 
 bench:
 	cd bench && $(GO) run . $(BENCHFLAGS)

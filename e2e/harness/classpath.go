@@ -36,6 +36,21 @@ func (l *Lab) classPath(ctx context.Context, version Version) (string, error) {
 	return l.resolve(ctx, "rocketmq", version, ".", "proxy", "OfficialClient.java", "LoopbackProxy.java")
 }
 
+func (l *Lab) pulsarClassPath(ctx context.Context, version Version, profiles string) (string, error) {
+	return l.resolve(ctx, "pulsar", version, "pulsar", profiles, "PulsarReader.java")
+}
+
+// Download fills the cache with the releases that `make e2e` starts. It takes them in turn, because they share Maven's repository.
+func (l *Lab) Download(ctx context.Context) error {
+	for _, version := range []Version{RocketMQ5, RocketMQ4, RocketMQ55} {
+		if _, err := l.classPath(ctx, version); err != nil {
+			return err
+		}
+	}
+	_, err := l.pulsarClassPath(ctx, Pulsar40, "!proxy")
+	return err
+}
+
 // resolve takes the POM and the programs from a directory below java/.
 func (l *Lab) resolve(ctx context.Context, product string, version Version, dir, profiles string, programs ...string) (string, error) {
 	sources := filepath.Join(l.root, "e2e", "harness", "java", dir)

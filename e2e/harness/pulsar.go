@@ -113,7 +113,7 @@ func (p *Pulsar) start(ctx context.Context) (err error) {
 	if p.java, err = Require("java", "default-jdk-headless"); err != nil {
 		return err
 	}
-	if p.classPath, err = p.lab.resolve(ctx, "pulsar", p.Version, "pulsar", "!proxy", "PulsarReader.java"); err != nil {
+	if p.classPath, err = p.lab.pulsarClassPath(ctx, p.Version, "!proxy"); err != nil {
 		return err
 	}
 	for range max(p.config.Brokers, 1) {
@@ -274,7 +274,7 @@ func (p *Pulsar) startSeveral(ctx context.Context) error {
 
 // StartProxy starts Pulsar's own proxy in front of the first broker.
 func (p *Pulsar) StartProxy(ctx context.Context) (*PulsarServer, error) {
-	classPath, err := p.lab.resolve(ctx, "pulsar", pulsarProxyVersion, "pulsar", "proxy", "PulsarReader.java")
+	classPath, err := p.lab.pulsarClassPath(ctx, pulsarProxyVersion, "proxy")
 	if err != nil {
 		return nil, err
 	}
