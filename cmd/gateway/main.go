@@ -1,4 +1,4 @@
-// Command gateway is an HTTP producer gateway for Apache RocketMQ.
+// Command gateway is an HTTP producer gateway for Apache RocketMQ and Apache Pulsar.
 package main
 
 import (

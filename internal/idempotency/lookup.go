@@ -21,6 +21,8 @@ const (
 	// deliveryLag is added for a delayed message, which a broker moves to its topic a little late.
 	deliveryLag = 5 * time.Second
 	askEvery    = 500 * time.Millisecond
+	// maxQueries bounds the goroutines of one look-up, on a topic with many partitions.
+	maxQueries = 2000
 )
 
 // lookUp asks the brokers about the items whose earlier attempt may have been stored. An item that is found
@@ -126,6 +128,7 @@ func (c *call) query(ctx context.Context, snapshot *routecache.Snapshot, items [
 		}
 	}
 	var brokers errgroup.Group
+	brokers.SetLimit(max(1, maxQueries/min(len(items), c.config.Finder.ParallelFinds())))
 	for _, broker := range snapshot.Route.Brokers {
 		brokers.Go(func() error { return c.queryBroker(ctx, broker, items, found) })
 	}

@@ -167,7 +167,7 @@ func (c *Client) explainGreeting(err error) error {
 	case c.config.TLS.Enabled && (hungUp || alert != nil && alert.Op == "remote error"):
 		return fmt.Errorf("%w (a server does that if it wants a certificate that it trusts; see --broker-cert-file)", err)
 	case hungUp || errors.Is(err, wire.ErrMalformed):
-		return fmt.Errorf("%w (it must be the binary port, usually 6650; a TLS port needs pulsar+ssl://)", err)
+		return fmt.Errorf("%w (if that server is up, check that this is its binary port, usually 6650; a TLS port needs pulsar+ssl://)", err)
 	default:
 		return err
 	}

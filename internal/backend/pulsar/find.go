@@ -18,8 +18,10 @@ const (
 	// One search reads at most this much of a partition.
 	maxSearchBytes, searchTimeout = 256 << 20, 10 * time.Second
 	maxMatches, searchAhead       = 64, 5000
-	// clockSlack is how far the clocks of a topic's producers may differ. A broker seeks by their times.
+	// clockSlack is how far the clocks of a topic's producers may differ.
 	clockSlack = 10 * time.Second
+	// A broker seeks as if publish times only rose, but an entry that was held up or resent keeps its first one.
+	seekSlack = clockSlack + wire.Silence + settleTime
 )
 
 var errTrimmed = errors.New("Pulsar may have deleted the messages of that time; give the topic a retention, or turn deduplication on") //nolint:staticcheck // It is a name.
@@ -28,7 +30,13 @@ var errTrimmed = errors.New("Pulsar may have deleted the messages of that time; 
 type searches struct {
 	mu sync.Mutex
 	// next has an entry while a partition is being read. It is the search that waits for its turn, or nil.
-	next map[routecache.Broker]*search
+	next map[searchKey]*search
+}
+
+// A searchKey keeps a question about the distant past from using up the read of a recent one.
+type searchKey struct {
+	broker routecache.Broker
+	minute int64
 }
 
 type search struct {
@@ -61,12 +69,16 @@ type question struct {
 
 // Find reads the partition from the time of the attempt, or else from its oldest message.
 func (c *Client) Find(ctx context.Context, broker routecache.Broker, q backend.Query) ([]backend.StoredMessage, error) {
-	asked := &question{Query: q}
-	s, err := c.join(broker, asked)
+	asked, from := &question{Query: q}, q.Since
+	if !q.SentAt.IsZero() {
+		from = q.SentAt.Add(-seekSlack)
+	}
+	key := searchKey{broker, from.Unix() / 60}
+	s, err := c.join(key, asked, from)
 	if err != nil {
 		return nil, err
 	}
-	defer c.leave(broker, s)
+	defer c.leave(key, s)
 	select {
 	case <-s.done:
 	case <-ctx.Done():
@@ -79,31 +91,27 @@ func (c *Client) Find(ctx context.Context, broker routecache.Broker, q backend.Q
 		return asked.matches, nil
 	case s.err != nil:
 		return nil, s.err
-	case !s.oldestAt.IsZero() && s.oldestAt.Before(q.SentAt), c.doubts.rulesOutTrimming(q, broker.Name, s.oldestLedger):
+	case !s.oldestAt.IsZero() && s.oldestAt.Before(q.SentAt.Add(-clockSlack)), c.doubts.rulesOutTrimming(q, broker.Name, s.oldestLedger):
 		return nil, nil
 	default:
 		return nil, errTrimmed
 	}
 }
 
-func (c *Client) join(broker routecache.Broker, q *question) (*search, error) {
+func (c *Client) join(key searchKey, q *question, from time.Time) (*search, error) {
 	c.searches.mu.Lock()
 	defer c.searches.mu.Unlock()
-	from := q.Since
-	if !q.SentAt.IsZero() {
-		from = q.SentAt.Add(-clockSlack)
-	}
-	s, running := c.searches.next[broker]
-	if !running && !c.spawn(func() { c.runSearches(broker) }) {
+	s, running := c.searches.next[key]
+	if !running && !c.spawn(func() { c.runSearches(key) }) {
 		return nil, errClosed
 	}
 	if s == nil {
 		s = &search{questions: map[term][]*question{}, from: from, done: make(chan struct{})}
 		s.ctx, s.cancel = context.WithCancel(c.ctx)
 		if c.searches.next == nil {
-			c.searches.next = map[routecache.Broker]*search{}
+			c.searches.next = map[searchKey]*search{}
 		}
-		c.searches.next[broker] = s
+		c.searches.next[key] = s
 	}
 	if from.Before(s.from) {
 		s.from = from
@@ -113,29 +121,29 @@ func (c *Client) join(broker routecache.Broker, q *question) (*search, error) {
 	return s, nil
 }
 
-func (c *Client) leave(broker routecache.Broker, s *search) {
+func (c *Client) leave(key searchKey, s *search) {
 	c.searches.mu.Lock()
 	defer c.searches.mu.Unlock()
 	if s.waiting--; s.waiting > 0 {
 		return
 	}
-	if s.cancel(); c.searches.next[broker] == s {
-		c.searches.next[broker] = nil
+	if s.cancel(); c.searches.next[key] == s {
+		c.searches.next[key] = nil
 	}
 }
 
-func (c *Client) runSearches(broker routecache.Broker) {
+func (c *Client) runSearches(key searchKey) {
 	for {
 		c.searches.mu.Lock()
-		s := c.searches.next[broker]
-		if c.searches.next[broker] = nil; s == nil {
-			delete(c.searches.next, broker)
+		s := c.searches.next[key]
+		if c.searches.next[key] = nil; s == nil {
+			delete(c.searches.next, key)
 		}
 		c.searches.mu.Unlock()
 		if s == nil {
 			return
 		}
-		s.err = c.scan(broker, s)
+		s.err = c.scan(key.broker, s)
 		close(s.done)
 	}
 }

@@ -25,6 +25,7 @@ func TestAnAttemptIsAbsentOnlyIfItCannotHaveBeenTrimmed(t *testing.T) {
 		{"kept unload trim", "may have deleted"},
 		{"send kept unload trim send", "may have deleted"},
 		{"send kept unload trim other", "may have deleted"},
+		{"kept unload trim send ahead", "may have deleted"},
 	} {
 		t.Run(c.steps, func(t *testing.T) {
 			run(t, func(t *testing.T, r *rig) {
@@ -37,6 +38,8 @@ func TestAnAttemptIsAbsentOnlyIfItCannotHaveBeenTrimmed(t *testing.T) {
 						r.Unload(topic, nil)
 					case "trim":
 						r.Trim(topic)
+					case "ahead": // The sender's clock is ahead of the last producer's.
+						q.Key, q.SentAt = "0"+q.Key, time.Now().Add(-55*time.Second)
 					case "other":
 						q.Key = "0" + q.Key
 					default:

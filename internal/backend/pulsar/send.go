@@ -115,8 +115,8 @@ func (p *producer) resend(ctx context.Context, a *attempt) error {
 		p.session.exchange(ctx, a, a.entries[i:i+1])
 		switch {
 		case e.state == stored:
-		case e.state == dropped && before.state == refused && slices.ContainsFunc(a.entries[i+1:], (*entry).mayBeStored):
-			e.answer = before // Its write failed, and a later entry may have moved the mark.
+		case e.state == dropped && slices.ContainsFunc(a.entries[i+1:], func(later *entry) bool { return later.mayHavePassed(before) }):
+			e.answer = before // The later entry may be what has moved the mark.
 		case e.state == dropped:
 			e.answer = answer{state: stored, position: wire.Position{Ledger: -1, Entry: -1}}
 		default:

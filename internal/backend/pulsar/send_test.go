@@ -71,6 +71,15 @@ func TestALostRefusalIsNotTakenForAReceipt(t *testing.T) {
 	})
 }
 
+func TestAReceiptAfterAGapDoesNotProveTheEntryBeforeIt(t *testing.T) {
+	run(t, func(_ *testing.T, r *rig) {
+		r.warmUp(fakepulsar.Policies{Deduplication: true})
+		r.owner.OnNext(wire.Send, action{Ignore: true})
+		r.send("a:A b:B", "unknown stored")
+		r.wantBodies("first second B")
+	})
+}
+
 // The caller may have repeated it through another sidecar, which has found it absent.
 func TestNothingIsResentAfterItsDeadline(t *testing.T) {
 	run(t, func(_ *testing.T, r *rig) {
@@ -220,7 +229,7 @@ func TestAnIdleProducerAndItsConnectionAreClosed(t *testing.T) {
 
 func TestNoReplyIsFalseUnderRandomFaults(t *testing.T) {
 	faults := []action{
-		{Mute: true}, {Ignore: true, HangUp: true}, {Mute: true, HangUp: true}, {HangUp: true},
+		{Mute: true}, {Ignore: true}, {Ignore: true, HangUp: true}, {Mute: true, HangUp: true}, {HangUp: true},
 	}
 	for seed := range uint64(10) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -230,7 +239,7 @@ func TestNoReplyIsFalseUnderRandomFaults(t *testing.T) {
 				for i, b := range r.Brokers {
 					random := rand.New(rand.NewPCG(seed, uint64(i)))
 					b.Intercept(func(f *wire.Frame) action {
-						if n := random.IntN(15 * len(faults)); n < len(faults) && (n > 0 || f.Type == wire.Send) {
+						if n := random.IntN(15 * len(faults)); n < len(faults) && (n > 1 || f.Type == wire.Send) {
 							return faults[n]
 						}
 						return action{}
@@ -275,7 +284,7 @@ func checkResults(t *testing.T, r *rig, results *sync.Map, deduplicates bool) {
 			t.Errorf("%s is at %q, and its result is %+v", payload, place, result)
 		}
 	}
-	if unknown := outcomes[producerpool.Unknown]; outcomes[producerpool.Stored] < 100 || deduplicates && unknown > 6 || !deduplicates && unknown == 0 {
+	if unknown := outcomes[producerpool.Unknown]; outcomes[producerpool.Stored] < 100 || deduplicates && unknown > 12 || !deduplicates && unknown == 0 {
 		t.Errorf("the outcomes are %v", outcomes)
 	}
 }

@@ -106,7 +106,11 @@ func (e *entry) isUnknown() bool {
 	}
 }
 
-func (e *entry) mayBeStored() bool { return e.state == stored || e.isUnknown() }
+// mayHavePassed reports whether the entry may be stored without an earlier one that has that answer.
+// Receipts come in order, so one that follows a gap is suspect.
+func (e *entry) mayHavePassed(earlier answer) bool {
+	return e.state == stored || earlier.state == refused && e.isUnknown()
+}
 
 // judge gives each message the verdict of its entry. s is the session that the attempt began with.
 func (p *producer) judge(a *attempt, s *session, unsettled error) producerpool.Verdict {
@@ -138,6 +142,8 @@ func (p *producer) judgeEntry(a *attempt, e *entry, s *session, unsettled error)
 		}
 		if detail += ". The message may have been stored, so sending it again may duplicate it"; unsettled != nil {
 			detail += "; " + unsettled.Error()
+		} else if !a.needsResend(e) {
+			detail += "; it was not resent, because its deadline or that of a message in the same entry had passed"
 		}
 		return producerpool.Verdict{StaleRoute: true, Err: &producerpool.Error{Code: producerpool.CodeOutcomeUnknown, Detail: detail}}
 	case e.size > s.conn.MaxBytes:
