@@ -80,7 +80,7 @@ func (s series) pairedRatios(to series) (cells []string) {
 	return cells
 }
 
-// report prints each series' medians, and compares the first with the baseline and with the first other server.
+// report prints each series' medians, and compares the first with the baseline and with each other server that stores messages.
 func report(out io.Writer, w workload, all []series) error {
 	fmt.Fprintf(out, "\n%s: %s, %d at once; medians of %d laps\n", w.name, w.title, w.connections, len(all[0].laps))
 	t := newTable(out)
@@ -92,8 +92,10 @@ func report(out io.Writer, w workload, all []series) error {
 		t.row(first.name+"/"+baselineName+", paired", first.pairedRatios(others[0])...)
 		others = others[1:]
 	}
-	if len(others) > 0 {
-		t.row(first.name+"/"+others[0].name, first.ratios(others[0])...)
+	for _, other := range others {
+		if other.name != emptyName {
+			t.row(first.name+"/"+other.name, first.ratios(other)...)
+		}
 	}
 	return t.Flush()
 }

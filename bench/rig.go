@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	topic  = "bench"
-	queues = 8
+	emptyName = "empty"
+	topic     = "bench"
+	queues    = 8
 
 	baselineName = "baseline"
 )
@@ -76,7 +77,7 @@ func newRig(ctx context.Context, lab *harness.Lab, o options) (r *rig, err error
 		for _, official := range r.broker.officials {
 			err = errors.Join(err, r.addServer(ctx, official, true))
 		}
-		if err := errors.Join(err, r.addServer(ctx, program{name: "empty", dir: "empty"}, false)); err != nil {
+		if err := errors.Join(err, r.addServer(ctx, program{name: emptyName, dir: "empty"}, false)); err != nil {
 			return nil, err
 		}
 	}
