@@ -36,6 +36,14 @@ func TestPulsarRefusesWhatItDoesNotHave(t *testing.T) {
 	}
 }
 
+func TestFilesMayNameATopicWithDots(t *testing.T) {
+	t.Parallel()
+	gateway, cluster := serveOnPulsar(t, "--config", fileWith(t, `topics: {"orders.*": {ack: queued}}`),
+		"--tokens-file", fileWith(t, "- {name: shop, token: a-long-token-of-the-shop, topics: [orders.eu]}"))
+	cluster.CreateTopic("orders.eu", 1)
+	expect(t, gateway.call(http.MethodPost, ":a-long-token-of-the-shop@"+gateway.listen+"/v1/topics/orders.eu/messages", "x"), `"state":"queued"`)
+}
+
 func TestOperatorsSeePulsarsBrokersAndNotItsPartitions(t *testing.T) {
 	t.Parallel()
 	gateway, cluster := serveOnPulsar(t)

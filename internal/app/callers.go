@@ -14,7 +14,8 @@ import (
 // CheckCallerFiles reads the tokens files and the certificate as a start would. It passes each warning to warn.
 func CheckCallerFiles(settings *config.Config, warn func(string)) error {
 	_, err := auth.Open(auth.Config{
-		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, Logger: slog.New(slog.DiscardHandler),
+		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, DottedTopics: settings.DottedTopics,
+		Logger: slog.New(slog.DiscardHandler),
 	})
 	if err == nil && settings.TLSCertFile != "" {
 		_, err = readKeyPair(settings.TLSCertFile, settings.TLSKeyFile, warn)
@@ -26,7 +27,8 @@ func CheckCallerFiles(settings *config.Config, warn func(string)) error {
 func (g *gateway) openCallers() (err error) {
 	settings := g.Settings
 	g.callers, err = auth.Open(auth.Config{
-		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, AllAdmins: g.dev, Logger: g.Logger,
+		TokensFile: settings.TokensFile, AdminTokenFile: settings.AdminTokenFile, DottedTopics: settings.DottedTopics,
+		AllAdmins: g.dev, Logger: g.Logger,
 	})
 	if err != nil || settings.TLSCertFile == "" {
 		return err

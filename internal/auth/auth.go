@@ -24,7 +24,9 @@ type Config struct {
 	AdminTokenFile string
 	// AllAdmins makes every caller an admin, unless there is an AdminTokenFile.
 	AllAdmins bool
-	Logger    *slog.Logger
+	// DottedTopics is set if a topic's name may have dots.
+	DottedTopics bool
+	Logger       *slog.Logger
 }
 
 // Tokens are compared by their digests, so that the time taken reveals neither a token nor its length.
@@ -69,7 +71,7 @@ func Open(config Config) (*Callers, error) {
 	c := &Callers{admin: handlers.Caller{Name: "admin", Admin: true}, anonymous: handlers.Caller{Admin: allAdmins}}
 	var err error
 	if file := config.TokensFile; file != "" {
-		read := func() (tokenTable, error) { return c.readTokens(file, allAdmins) }
+		read := func() (tokenTable, error) { return c.readTokens(file, allAdmins, config.DottedTopics) }
 		if c.tokens, err = watchfile.Watch("tokens-file", config.Logger, read, file); err != nil {
 			return nil, fmt.Errorf("cannot use --tokens-file: %w", err)
 		}
@@ -132,8 +134,8 @@ func (c *Callers) readAdminToken(file string) (digest, error) {
 	return digestOf(token), nil
 }
 
-func (c *Callers) readTokens(file string, admins bool) (tokenTable, error) {
-	entries, err := readEntries(file)
+func (c *Callers) readTokens(file string, admins, dots bool) (tokenTable, error) {
+	entries, err := readEntries(file, dots)
 	if err != nil {
 		return nil, err
 	}

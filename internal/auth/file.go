@@ -31,9 +31,10 @@ type entry struct {
 type tokensFile struct {
 	watchfile.YAML
 	entries []entry
+	dots    bool
 }
 
-func readEntries(path string) ([]entry, error) {
+func readEntries(path string, dots bool) ([]entry, error) {
 	text, err := watchfile.Read(path)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func readEntries(path string) ([]entry, error) {
 	if strings.TrimSpace(text) == "" { // An editor may be half-way through saving it.
 		return nil, fmt.Errorf("%s is empty; %s, and [] stands for no callers", path, entryShape)
 	}
-	f := &tokensFile{YAML: watchfile.YAML{Path: path, Secret: true}}
+	f := &tokensFile{YAML: watchfile.YAML{Path: path, Secret: true}, dots: dots}
 	// Text copied from a web page has no-break spaces, which no token or pattern can hold.
 	for _, document := range f.Parse(strings.ReplaceAll(text, "\u00a0", " ")) {
 		list, ok := document.(*ast.SequenceNode)
@@ -130,7 +131,7 @@ func (f *tokensFile) readTopics(node ast.Node) []string {
 	for _, item := range items {
 		listed, _ := f.Scalar(item)
 		for glob := range strings.SplitSeq(listed, ",") {
-			if glob = strings.TrimSpace(glob); !text.IsTopicPattern(glob) {
+			if glob = strings.TrimSpace(glob); !text.IsTopicPattern(glob, f.dots) {
 				f.Fail(watchfile.Line(item), `this is not a topic pattern; write a topic name with * ? or [a-z] for its variable parts, in quotes, such as "orders-*"`)
 			}
 			globs = append(globs, glob)

@@ -30,7 +30,9 @@ type Config struct {
 	// Probe is the listener that `gateway probe` asks.
 	Probe Address
 
-	Broker          Broker
+	Broker Broker
+	// DottedTopics is set if the broker allows dots in the names of topics.
+	DottedTopics    bool
 	NameServers     []string
 	BrokerAddresses map[string]string
 	ProducerGroup   string

@@ -13,6 +13,8 @@ import (
 	"mqgateway/internal/watchfile"
 )
 
+const noPattern = `is not a topic pattern; write a topic name with * ? or [a-z] for its variable parts, in quotes, such as "orders-*"`
+
 type settingsFile struct {
 	watchfile.YAML
 	settings []*setting
@@ -52,9 +54,8 @@ func readFile(path string, settings []*setting) (*settingsFile, error) {
 func (f *settingsFile) readTopics(node ast.Node) {
 	for _, entry := range f.entries(node, "topics") {
 		override := topicOverride{entry.Key.GetToken().Value, f.origin(entry.Key), inputs{}}
-		if entry.Key.Type() == ast.AliasType || !text.IsTopicPattern(override.glob) {
-			f.Fail(watchfile.Line(entry.Key), `%q is not a topic pattern; write a topic name with * ? or [a-z] for its variable parts, `+
-				`in quotes, such as "orders-*"`, override.glob)
+		if entry.Key.Type() == ast.AliasType || !text.IsTopicPattern(override.glob, true) { // The broker is not known yet.
+			f.Fail(watchfile.Line(entry.Key), "%q "+noPattern, override.glob)
 			continue
 		}
 		for _, field := range f.entries(entry.Value, "a topic's entry") {

@@ -206,6 +206,9 @@ func (c *Config) checkTopic(command Command, chosen inputs) error {
 }
 
 func (c *Config) addTopic(command Command, general inputs, override topicOverride, checks Checks) error {
+	if !text.IsTopicPattern(override.glob, c.DottedTopics) {
+		return fmt.Errorf("%q (%s) "+noPattern, override.glob, override.origin)
+	}
 	scratch := &Config{defaults: c.defaults, MaxPendingBytes: c.MaxPendingBytes, SpoolDir: c.SpoolDir}
 	if err := scratch.apply(override.inputs, checks); err != nil {
 		return err

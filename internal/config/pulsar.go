@@ -77,7 +77,7 @@ func parsePulsar(text string) (services PulsarServices, err error) {
 // chooseBroker refuses the other broker's settings, and gives the rest this one's defaults.
 func (c *Config) chooseBroker(chosen inputs, variables map[string]string) error {
 	if c.Broker = RocketMQ; chosen["pulsar"].text != "" {
-		c.Broker = Pulsar
+		c.Broker, c.DottedTopics = Pulsar, true
 	}
 	var problems []error
 	for _, s := range c.definitions() {
