@@ -468,7 +468,7 @@ components:
       name: topic
       in: path
       required: true
-      description: The topic's name. The broker's system topics are refused, and so are `.` on RocketMQ, and `%` and `|` on Pulsar.
+      description: The topic's name. System topics are refused. RocketMQ takes no `.`, and at most 127 characters. Pulsar takes no `%` or `|`.
       schema: { type: string, pattern: "^[A-Za-z0-9_.%|-]+$", maxLength: 200 }
       example: orders
     Transaction:
