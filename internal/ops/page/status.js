@@ -11,7 +11,7 @@
  *   lastError: LastError | null, pending: number, oldestSeconds: number, route: Route | null, spool: TopicSpool | null}} Topic
  * @typedef {{version: string, fleet: string, unready: string, degraded: string, pendingBytes: number, maxPendingBytes: number,
  *   stepSeconds: number, nameServers: Server[], brokers: Server[], brokerCount: number, redis: Server[],
- *   redisProblem: string, topics: Topic[], topicCount: number, spool: Spool | null}} Status
+ *   routeServer: string, redisProblem: string, topics: Topic[], topicCount: number, spool: Spool | null}} Status
  */
 
 const POLL_MS = 2000;
