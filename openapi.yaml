@@ -43,6 +43,9 @@ paths:
         - $ref: "#/components/parameters/KeyFrom"
         - $ref: "#/components/parameters/TagFrom"
         - $ref: "#/components/parameters/IdempotencyKeyFrom"
+        - $ref: "#/components/parameters/LookupKeysFrom"
+        - $ref: "#/components/parameters/OnMissing"
+        - $ref: "#/components/parameters/KeepHeaders"
         - $ref: "#/components/parameters/Timeout"
         - $ref: "#/components/parameters/Ack"
         - $ref: "#/components/parameters/WhenDown"
@@ -135,8 +138,11 @@ paths:
       operationId: publishBatch
       summary: Publish up to 1,000 messages
       description: |
-        The body is UTF-8 JSON of up to 16 MiB, under any Content-Type. The query gives defaults
+        The body is JSON of up to 16 MiB, in UTF-8, or in UTF-16 with a byte order mark. The query gives defaults
         for every message; a message's own `key` or `partition` replaces either default.
+
+        With the Content-Type `application/cloudevents-batch+json`, the body is an array of `CloudEvent`.
+        It is not listed as a second body, because generated Python clients would then fail on every batch.
 
         If any message is `failed` or `unknown`, the reply is the problem of the worst result.
         That problem also has `results`. Send again only what was not stored.
@@ -152,6 +158,9 @@ paths:
         - $ref: "#/components/parameters/KeyFrom"
         - $ref: "#/components/parameters/TagFrom"
         - $ref: "#/components/parameters/IdempotencyKeyFrom"
+        - $ref: "#/components/parameters/LookupKeysFrom"
+        - $ref: "#/components/parameters/OnMissing"
+        - $ref: "#/components/parameters/KeepHeaders"
         - $ref: "#/components/parameters/Timeout"
         - $ref: "#/components/parameters/Ack"
         - $ref: "#/components/parameters/WhenDown"
@@ -192,7 +201,7 @@ paths:
       description: |
         The body has any length and any Content-Type. The query gives defaults, as for a batch.
         Blank lines are counted and passed over. Reading slows while queues are full, and stops
-        at the first failure. The one reply comes at the end.
+        at the first failure. Without `reply=each`, the one reply comes at the end.
 
         A stream that stopped early gets a problem with the counts, `failures` and `next_line`
         beside it. To resume, send the failures, then go on from `next_line`.
@@ -208,11 +217,20 @@ paths:
         - $ref: "#/components/parameters/KeyFrom"
         - $ref: "#/components/parameters/TagFrom"
         - $ref: "#/components/parameters/IdempotencyKeyFrom"
+        - $ref: "#/components/parameters/LookupKeysFrom"
+        - $ref: "#/components/parameters/OnMissing"
+        - $ref: "#/components/parameters/KeepHeaders"
         - $ref: "#/components/parameters/Timeout"
         - $ref: "#/components/parameters/Ack"
         - $ref: "#/components/parameters/WhenDown"
         - $ref: "#/components/parameters/OnUnknown"
-        - $ref: "#/components/parameters/Reply"
+        - name: reply
+          in: query
+          description: |
+            With `none` a 200 or 202 has no body. With `each` the 200 comes at once and proves nothing. A `Result` with its `line`
+            follows for each message, in order, and then a `StreamEnd`. A line without an answer may have been stored.
+            Leave it out in a generated client, which expects one JSON reply.
+          schema: { type: string, enum: [full, none, each], default: full }
         - $ref: "#/components/parameters/ContentEncoding"
         - $ref: "#/components/parameters/Traceparent"
         - $ref: "#/components/parameters/Tracestate"
@@ -223,7 +241,13 @@ paths:
             - `messages`: each line is a `Message` object.
             - `lines`: each line is a payload, without its LF or CRLF.
             - `array`: the body is a JSON array. Each element's raw JSON is a payload, and its position is its `line`.
-          schema: { type: string, enum: [messages, lines, array], default: messages }
+
+            The default is the gateway's `--format`, which is `messages` unless it is set.
+          schema: { type: string, enum: [messages, lines, array] }
+        - name: array_at
+          in: query
+          description: With `format=array`, a JSON Pointer to the array inside the body, such as `/alerts`. An empty one means the whole body.
+          schema: { type: string, pattern: "^(/|$)" }
       requestBody:
         required: true
         content:
@@ -531,6 +555,21 @@ components:
       in: query
       description: Where to find each message's idempotency key.
       schema: { $ref: "#/components/schemas/Source" }
+    LookupKeysFrom:
+      name: lookup_keys_from
+      in: query
+      description: Where to find each message's `lookup_keys`. It may point to a list.
+      schema: { $ref: "#/components/schemas/Source" }
+    OnMissing:
+      name: on_missing
+      in: query
+      description: With `omit`, a message goes without a field that `key_from` or the like does not find. The default is the gateway's `--on-missing`, or else `refuse`.
+      schema: { $ref: "#/components/schemas/OnMissing" }
+    KeepHeaders:
+      name: keep_headers
+      in: query
+      description: Request headers, separated by commas, that become properties with their names in lower case. `Authorization` and `Cookie` are refused.
+      schema: { type: string, pattern: "^[A-Za-z0-9_.-]+(,[A-Za-z0-9_.-]+)*$", examples: [X-Hub-Signature-256] }
     Timeout:
       name: timeout
       in: query
@@ -562,7 +601,9 @@ components:
     OnInvalid:
       name: on_invalid
       in: query
-      description: An invalid message refuses a whole batch and ends a stream, unless this is `skip`. A single message is refused either way.
+      description: |
+        With `stop` an invalid message refuses its request, or ends its stream. With `skip` a batch or stream goes on without it.
+        With `divert` its bytes go to the gateway's `--invalid-topic`. The default is the gateway's `--on-invalid`, or else `stop`.
       schema: { $ref: "#/components/schemas/OnInvalid" }
     ContentEncoding:
       name: Content-Encoding
@@ -581,7 +622,7 @@ components:
       schema: { type: string }
   responses:
     Batch:
-      description: Every message is stored or skipped; under a 202, queued, spooled or skipped.
+      description: Every message is stored, skipped or diverted. Under a 202, queued or spooled takes the place of stored.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/BatchReply" }
@@ -590,11 +631,13 @@ components:
               - { state: stored, id: 7F0000012A3B5C8D1E4F00000001002A, topic: orders, partition: 5, offset: 1207, replayed: true }
               - { state: stored, id: 7F0000012A3B5C8D1E4F00000001002B, topic: orders, partition: 6, offset: 988 }
     Stream:
-      description: Every line is stored or skipped; under a 202, queued, spooled or skipped.
+      description: Every line is stored, skipped or diverted. Under a 202, queued or spooled takes the place of stored. With `reply=each`, only the lines say so.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/StreamReply" }
           example: { stored: 2, skipped: 0, failures: [] }
+        application/x-ndjson:
+          schema: { type: string, description: "With `reply=each`: a `Result` on each line, and a `StreamEnd` on the last." }
     Transaction:
       description: The transaction's state.
       content:
@@ -734,13 +777,14 @@ components:
       examples: [order-7]
     Source:
       type: string
-      description: A JSON Pointer into the payload, such as `/order/id`, or `header:NAME`. Nothing there is a 400.
+      description: A JSON Pointer into the payload, such as `/order/id`, or `header:NAME`. `on_missing` says what happens if nothing is there.
       pattern: "^(/|header:.)"
     Ack: { type: string, enum: [stored, queued, spooled] }
     WhenDown: { type: string, enum: [wait, reject] }
     OnUnknown: { type: string, enum: [fail, resend] }
     Reply: { type: string, enum: [full, none], default: full }
-    OnInvalid: { type: string, enum: [stop, skip], default: stop }
+    OnInvalid: { type: string, enum: [stop, skip, divert] }
+    OnMissing: { type: string, enum: [refuse, omit] }
     ContentEncoding: { type: string, enum: [gzip, zstd] }
     CloudEvent:
       type: object
@@ -804,6 +848,7 @@ components:
           description: |
             An open set: `stored`, `scheduled` for a delayed message, `queued` or `spooled`. In a batch or stream
             also `failed` (it never appears), `unknown` (it may) and `skipped` (it was invalid), each with `error`.
+            `diverted` is an invalid message whose bytes are in `topic`, the invalid topic; `error` says why.
             A transaction is `prepared`, `committed`, `rolled_back` or `unknown`. A recall is `recall_requested`.
         id: { type: string, minLength: 1, description: The id that consumers see (UNIQ_KEY). }
         topic: { type: string }
@@ -849,9 +894,19 @@ components:
         spooled: { $ref: "#/components/schemas/SpooledLines" }
         replayed: { $ref: "#/components/schemas/ReplayedLines" }
         skipped: { $ref: "#/components/schemas/SkippedLines" }
+        diverted: { $ref: "#/components/schemas/DivertedLines" }
         failures: { $ref: "#/components/schemas/Failures" }
         next_line: { $ref: "#/components/schemas/NextLine" }
         errors_omitted: { $ref: "#/components/schemas/ErrorsOmitted" }
+    StreamEnd:
+      description: The last line of a reply with `reply=each`. It has `error` and `next_line` if the stream stopped early.
+      allOf:
+        - $ref: "#/components/schemas/StreamReply"
+        - type: object
+          required: [state]
+          properties:
+            state: { type: string, enum: [end] }
+            error: { $ref: "#/components/schemas/Problem" }
     ErrorsOmitted:
       type: integer
       format: int64
@@ -872,6 +927,7 @@ components:
     SpooledLines: { type: integer, format: int64, minimum: 0, description: A stream's lines written to disk under `ack=spooled`. }
     ReplayedLines: { type: integer, format: int64, minimum: 0, description: A stream's lines that an earlier send had stored. }
     SkippedLines: { type: integer, format: int64, minimum: 0, description: A stream's invalid lines under `on_invalid=skip`. }
+    DivertedLines: { type: integer, format: int64, minimum: 0, description: A stream's invalid lines under `on_invalid=divert`. }
     Line: { type: integer, format: int64, minimum: 1, description: "A place in a stream, from 1." }
     NextLine: { type: integer, format: int64, minimum: 1, description: "If a stream stopped early, the first line never admitted." }
     TopicList:
@@ -999,6 +1055,7 @@ components:
         spooled: { $ref: "#/components/schemas/SpooledLines" }
         replayed: { $ref: "#/components/schemas/ReplayedLines" }
         skipped: { $ref: "#/components/schemas/SkippedLines" }
+        diverted: { $ref: "#/components/schemas/DivertedLines" }
         failures: { $ref: "#/components/schemas/Failures" }
         next_line: { $ref: "#/components/schemas/NextLine" }
     FieldError:

@@ -25,6 +25,10 @@ const (
 	StateUnknown State = "unknown"
 	// StateSkipped means that the message was invalid, and the caller chose to go on without it.
 	StateSkipped State = "skipped"
+	// StateDiverted means that the message was invalid, and that the topic for invalid messages has its bytes.
+	StateDiverted State = "diverted"
+	// StateEnd marks a StreamEnd.
+	StateEnd State = "end"
 )
 
 // The states of a transaction, which can also be StateUnknown, and of a recall.
@@ -66,7 +70,7 @@ type Result struct {
 	// Replayed is set if this is the result of an earlier send with the same idempotency key.
 	Replayed bool `json:"replayed,omitempty"`
 
-	// Error is set for a failed, unknown or skipped message.
+	// Error is set for a failed, unknown, skipped or diverted message.
 	Error *Problem `json:"error,omitempty"`
 }
 
@@ -85,12 +89,21 @@ type StreamReply struct {
 	Spooled  int64 `json:"spooled,omitempty"`
 	Replayed int64 `json:"replayed,omitempty"`
 	Skipped  int64 `json:"skipped"`
+	Diverted int64 `json:"diverted,omitempty"`
 	// Failures are all failed and unknown lines, and the first 1,000 skipped ones, in order.
 	Failures []Result `json:"failures"`
 	// NextLine is set if the stream stopped early. Nothing from this line on was admitted.
 	NextLine int64 `json:"next_line,omitempty"`
 	// ErrorsOmitted counts the errors of skipped lines that the reply does not list.
 	ErrorsOmitted int64 `json:"errors_omitted,omitempty"`
+}
+
+// A StreamEnd is the last line of a reply with reply=each. The lines before it are of the type Result.
+type StreamEnd struct {
+	State State `json:"state"`
+	StreamReply
+	// Error is set if the stream stopped early.
+	Error *Problem `json:"error,omitempty"`
 }
 
 // A TopicList holds the topics in use on one sidecar, sorted by name.

@@ -47,10 +47,12 @@ type SendOptions struct {
 	// WhenDown is "wait" or "reject", and OnUnknown is "fail" or "resend". The defaults are the topic's settings.
 	WhenDown  string `field:"when_down" validate:"omitempty,oneof=wait reject"`
 	OnUnknown string `field:"on_unknown" validate:"omitempty,oneof=fail resend"`
-	// OnInvalid is "stop", the default, or "skip".
-	OnInvalid string `field:"on_invalid" validate:"omitempty,oneof=stop skip"`
-	// Reply is "full", the default, or "none" for an empty body on success.
-	Reply string `field:"reply" validate:"omitempty,oneof=full none"`
+	// OnInvalid is "stop", the default, "skip" or "divert".
+	OnInvalid string `field:"on_invalid" validate:"omitempty,oneof=stop skip divert"`
+	// OnMissing is "refuse", the default, or "omit", for a field that key_from or the like does not find.
+	OnMissing string `field:"on_missing" validate:"omitempty,oneof=refuse omit"`
+	// Reply is "full", the default, "none" for an empty body on success, or "each" for a line for each line of a stream.
+	Reply string `field:"reply" validate:"omitempty,oneof=full none each"`
 	// Format is a stream's: "messages", the default, "lines" or "array".
 	Format string `field:"format" validate:"omitempty,oneof=messages lines array"`
 }

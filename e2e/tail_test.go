@@ -90,6 +90,9 @@ func TestTailAndFindReadWhatWasStored(t *testing.T) {
 				seen[m.Partition]++
 			}
 		}
+		everything := expect(len(all), "", "tail", topic, "--since=1h")
+		since := everything[len(all)/2].StoredAt
+		expectPosted(expect(len(slices.DeleteFunc(everything, func(m tailedMessage) bool { return m.StoredAt < since })), "", "tail", topic, "--since", since))
 
 		if cluster.proxy != nil {
 			expect(0, "behind a Proxy, which cannot look messages up", "find", topic, "--id", all[0].result.ID)

@@ -155,7 +155,6 @@ func TestBadBatchNamesTheFix(t *testing.T) {
 		{"", batchOf(`{"text":"a",}`), "body", "not valid JSON"},
 		{"", good + "\n" + good, "body", "/stream"},
 		{"", batchOf(`{"json":` + strings.Repeat("[", 100_000)), "body", "depth"},
-		{"", "\xff\xfe{\x00", "body", "UTF-16"},
 		{"", pack(t, "gzip", good), "body", "Content-Encoding: gzip"},
 		{"?idempotency_key=7", good, "idempotency_key", "idempotency_key_from"},
 		{"?idempotency_key_from=header:X-Id", good, "idempotency_key_from", "into the payloads"},
@@ -168,7 +167,7 @@ func TestBadBatchNamesTheFix(t *testing.T) {
 	}
 	wantFault(t, g.Post(batch, good, "Idempotency-Key", "7"), api.CodeInvalidRequest, "Idempotency-Key", "idempotency_key_from")
 	wantFault(t, g.Post(batch, good, "ce-id", "7"), api.CodeInvalidRequest, "ce-specversion", "/messages")
-	wantFault(t, g.Post(batch, good, "Content-Type", "application/json; charset=GBK"), api.CodeUnsupportedMediaType, "Content-Type", "UTF-8")
+	wantFault(t, g.Post(batch, batchOf("{\"text\":\"\xc4\xe3\"}"), "Content-Type", "application/json; charset=GBK"), api.CodeUnsupportedMediaType, "Content-Type", "UTF-8")
 	wantFault(t, g.Post(batch, batchOf(many(1001, `{"text":"#"}`)...)), api.CodeTooLarge, "messages", "/stream")
 	wantFault(t, g.Post(batch, good+strings.Repeat(" ", api.MaxBatchBytes)), api.CodeTooLarge, "body", "/stream")
 	wantFault(t, g.Post(batch, batchOf(`{"text":"`+strings.Repeat("x", 101)+`"}`)), api.CodeTooLarge, "messages[0].text", "--max-message-bytes")

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"mqgateway/api"
-	"mqgateway/internal/body"
 	"mqgateway/internal/publish"
 )
 
@@ -42,13 +41,19 @@ func (x *exchange) keepEvent(in *publish.Input, kept keptHeaders) *api.Problem {
 		if !asJSON {
 			return headerKey, nil
 		}
-		key, err := publish.TextAt(new(body.Parser), payload, body.Pointer{"partitionkey"})
-		if err != nil {
-			return "", publish.Invalid("body", "the CloudEvent's partitionkey cannot be read: "+err.Error())
-		}
-		return cmp.Or(key, headerKey), nil
+		key, problem := publish.EventKey(payload)
+		return cmp.Or(key, headerKey), problem
 	}
 	return kept.add(eventContentType, contentType)
+}
+
+// eventBatchProperties are those that each event would have had alone. They are nil for another kind of body.
+func (x *exchange) eventBatchProperties() []api.Property {
+	const structured = "application/cloudevents+json"
+	if mediaType, _, _ := strings.Cut(x.header("Content-Type"), ";"); !strings.EqualFold(strings.TrimSpace(mediaType), "application/cloudevents-batch+json") {
+		return nil
+	}
+	return []api.Property{{Name: contentTypeProperty, Value: structured}, {Name: eventContentType, Value: structured}}
 }
 
 func structuredMode(contentType string) (structured, asJSON bool) {

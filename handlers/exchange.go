@@ -24,10 +24,14 @@ type exchange struct {
 	bodyRead bool
 	// queryProperties counts the properties that the query gave. Those from headers follow them.
 	queryProperties int
+	// keptHeaders are the names of keep_headers.
+	keptHeaders []string
 	// stream is set while a stream's goroutine may still be reading the body.
 	stream *stream
-	span   sendSpan
-	memory requestMemory
+	// answering is set once the 200 of reply=each has been written.
+	answering *answers
+	span      sendSpan
+	memory    requestMemory
 
 	reply   reply
 	problem *api.Problem
@@ -74,7 +78,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serve routes a request, and is the only place that writes a reply.
+// serve routes a request, and writes its reply. Only the lines of reply=each are written earlier.
 func (s *server) serve(w http.ResponseWriter, r *http.Request) {
 	x, ok := s.exchanges.Get().(*exchange)
 	if !ok {
@@ -89,7 +93,12 @@ func (s *server) serve(w http.ResponseWriter, r *http.Request) {
 		}
 		s.report(x)
 		s.closeIfOverloaded(x)
-		x.reply = problemReply(w.Header(), x.problem)
+		if x.answering == nil {
+			x.reply = problemReply(w.Header(), x.problem)
+		}
+	}
+	if x.answering != nil {
+		x.reply, x.answering = x.answering.end(x.problem), nil
 	}
 	x.endSpans()
 	x.problem = nil // Only the encoded reply stays in memory while a slow caller reads it.
@@ -134,7 +143,7 @@ func (s *server) report(x *exchange) {
 		x.refused = max(x.refused, 1)
 	}
 	if x.publishes {
-		s.OnProblem(Report{Topic: x.topic, Problem: x.problem, Refused: x.refused})
+		s.reportRefusal(x, x.problem, x.refused)
 	}
 	s.failures.record(x)
 }

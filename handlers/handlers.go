@@ -36,6 +36,8 @@ type Config struct {
 	Recall func(ctx context.Context, topic, handle string) error
 	// Ack gives a topic's default for the option ack. With nil that is "stored".
 	Ack func(topic string) api.Ack
+	// Defaults gives a topic's present Defaults, or nil if it has none.
+	Defaults func(topic string) *Defaults
 	// Ready answers /readyz; nil is always ready. A *producerpool.Error keeps its code,
 	// and any other error is reported as nameserver_unreachable.
 	Ready func(context.Context) error
@@ -63,6 +65,9 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 	// OnProblem is called for each publishing request that fails, and for each message that is skipped. It must not block.
 	OnProblem func(Report)
+	// OnMessages counts a Caller's messages by what it was told: "stored", "queued", "spooled", "prepared",
+	// "diverted", "not_stored" or "unknown". It must not block.
+	OnMessages func(caller, outcome string, count int)
 	// Logger gets failures, at a bounded rate, and never a payload. By default nothing is logged.
 	Logger *slog.Logger
 }
@@ -110,6 +115,12 @@ func (c Config) withDefaults() Config {
 	}
 	if c.OnProblem == nil {
 		c.OnProblem = func(Report) {}
+	}
+	if c.OnMessages == nil {
+		c.OnMessages = func(string, string, int) {}
+	}
+	if c.Defaults == nil {
+		c.Defaults = func(string) *Defaults { return nil }
 	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)

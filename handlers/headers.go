@@ -1,8 +1,10 @@
 package handlers
 
 import (
+	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"mqgateway/api"
 	"mqgateway/internal/body"
@@ -49,18 +51,15 @@ func unquoteHeader(value string) string {
 	return value
 }
 
-// checkCharset refuses JSON that says that it is not UTF-8.
-func (x *exchange) checkCharset() *api.Problem {
+func (x *exchange) charset() publish.Charset {
 	for parameter := range strings.SplitSeq(strings.ToLower(x.header("Content-Type")), ";") {
-		name, charset, _ := strings.Cut(parameter, "=")
-		charset = unquoteHeader(strings.TrimSpace(charset))
-		if strings.TrimSpace(name) == "charset" && charset != "utf-8" && charset != "utf8" && charset != "us-ascii" {
-			return api.NewFieldProblem(api.CodeUnsupportedMediaType, api.FieldError{
-				Field: "Content-Type", Detail: "names the charset " + publish.Quote(charset) + "; send the JSON as UTF-8",
-			})
+		name, value, _ := strings.Cut(parameter, "=")
+		value = unquoteHeader(strings.TrimSpace(value))
+		if strings.TrimSpace(name) == "charset" && value != "utf-8" && value != "utf8" && value != "us-ascii" {
+			return publish.Charset(value)
 		}
 	}
-	return nil
+	return ""
 }
 
 // contentType leaves out the form type, which curl and urllib send by default.
@@ -123,6 +122,36 @@ func (k keptHeaders) add(property, value string) *api.Problem {
 	return nil
 }
 
+// parseHeaderNames reads keep_headers, and returns the names of the properties.
+func parseHeaderNames(list string) ([]string, error) {
+	const most = 100
+	names := strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, name := range names {
+		if name == "authorization" || name == "proxy-authorization" || name == "cookie" {
+			return nil, fmt.Errorf("would show the caller's %s header to consumers; leave it out", name)
+		} else if strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
+			return nil, fmt.Errorf("%s is not the name of a header; write names such as X-Hub-Signature-256, separated by commas", publish.Quote(name))
+		}
+	}
+	if len(names) == 0 || len(names) > most {
+		return nil, fmt.Errorf("must name from 1 to %d headers, separated by commas", most)
+	}
+	return names, nil
+}
+
+// keepNamedHeaders adds those of keep_headers that the request has, unless the query sets the same property.
+func (x *exchange) keepNamedHeaders(fields *api.MessageFields) {
+	for _, name := range x.keptHeaders {
+		value := strings.Join(x.r.Header.Values(name), ", ")
+		if name == "host" {
+			value = x.r.Host
+		}
+		if value != "" && !slices.ContainsFunc(fields.Properties, func(p api.Property) bool { return p.Name == name }) {
+			fields.Properties = append(fields.Properties, api.Property{Name: name, Value: value})
+		}
+	}
+}
+
 // headerOf returns the header that sets a property, or "".
 func headerOf(property string) string {
 	switch attribute, isEvent := strings.CutPrefix(property, eventPrefix); {
@@ -146,6 +175,8 @@ func (x *exchange) spellAsSent(problem *api.Problem, fields *api.MessageFields) 
 		switch {
 		case isProperty && !inQuery && headerOf(name) != "":
 			e.Field = headerOf(name)
+		case isProperty && !inQuery && slices.Contains(x.keptHeaders, name):
+			e.Field = name
 		case isProperty:
 			e.Field = publish.Shorten(publish.PropertyPrefix + name)
 		case e.Field == "payload":

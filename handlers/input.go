@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"mqgateway/api"
+	"mqgateway/internal/body"
 	"mqgateway/internal/publish"
 )
 
@@ -25,8 +26,8 @@ const oneKeyForMany = "would make every message a repeat of the first; give each
 // parseInput reads the query and the headers of a request that publishes, and starts its span.
 func (s *server) parseInput(x *exchange, route sendRoute, in *publish.Input) (problem *api.Problem) {
 	in.Topic, in.Retained = x.topic, int64(len(x.r.RequestURI))
-	if x.r.URL.RawQuery != "" {
-		if problem := s.parseSendQuery(x, route, in); problem != nil {
+	if defaults := s.Defaults(x.topic); x.r.URL.RawQuery != "" || defaults != nil {
+		if problem := s.parseSendQuery(x, route, in, defaults); problem != nil {
 			return problem
 		}
 	}
@@ -51,10 +52,13 @@ func (s *server) parseInput(x *exchange, route sendRoute, in *publish.Input) (pr
 	case x.hasEventHeaders():
 		problem = publish.Invalid("ce-specversion", "the ce- headers describe one CloudEvent; send each event to /messages")
 	case in.Options.Format != "lines":
-		problem = x.checkCharset()
+		in.Charset = x.charset()
 	}
 	if problem != nil {
 		return problem
+	}
+	if x.keepNamedHeaders(&in.Fields); route == batchRoute {
+		in.EventProperties = x.eventBatchProperties()
 	}
 	if in.Encoding, problem = x.contentEncoding(); problem != nil {
 		return problem
@@ -75,7 +79,7 @@ func (x *exchange) readIdempotencyKey(route sendRoute, in *publish.Input) *api.P
 		return publish.Invalid(name, cmp.Or(err, publish.ErrEmpty).Error())
 	case route != singleRoute:
 		return publish.Invalid(name, oneKeyForMany)
-	case in.IdempotencyKeyFrom != nil || in.Fields.IdempotencyKey != "" && in.Fields.IdempotencyKey != key:
+	case in.IdempotencyKeyFrom != nil && !in.IdempotencyKeyFrom.Setting || in.Fields.IdempotencyKey != "" && in.Fields.IdempotencyKey != key:
 		return publish.Invalid(name, "the query gives another idempotency key; send one of the two")
 	}
 	in.Fields.IdempotencyKey = key
@@ -85,11 +89,12 @@ func (x *exchange) readIdempotencyKey(route sendRoute, in *publish.Input) *api.P
 // A sendQuery is the query of a request that publishes, while it is being parsed.
 type sendQuery struct {
 	*publish.Input
-	route                                sendRoute
-	keyFrom, tagFrom, idempotencyKeyFrom *source
+	route       sendRoute
+	keepHeaders *[]string
+	arrayAt     *body.Pointer
 }
 
-func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input) *api.Problem {
+func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input, defaults *Defaults) *api.Problem {
 	q := sendQuery{Input: in, route: route}
 	errs := parseQuery(x.r.URL.RawQuery, q.names, q.set)
 	q.resolveSources(x, &errs)
@@ -98,19 +103,45 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input)
 	if in.Options != (api.SendOptions{}) && in.Options != (api.SendOptions{Ack: api.AckSpooled}) {
 		errs.Append(s.validator.Send(&in.Options)...)
 	}
+	if in.Options.Reply == "each" && route != streamRoute {
+		errs.Add("reply", errors.New("each is for /stream; leave it out, or send the request there"))
+	}
+	if q.divertsInvalid() && in.Transaction != "" {
+		errs.Add("on_invalid", errors.New("divert cannot be given together with transaction, whose commit would have no message; leave it out"))
+	}
+	ownArray := q.arrayAt != nil
+	if defaults != nil {
+		defaults.apply(x, &q, &errs)
+	}
+	q.useHeaderSources(&errs)
+	if ownArray && in.Options.Format != "array" {
+		errs.Add("array_at", errors.New("is for format=array; add that, or leave it out"))
+	}
 	if problem := errs.Problem(); problem != nil {
 		return problem
+	}
+	if q.divertsInvalid() && in.Rules.InvalidTopic == "" {
+		return publish.NoInvalidTopic()
+	}
+	if q.keepHeaders != nil {
+		x.keptHeaders = *q.keepHeaders
+	}
+	if q.arrayAt != nil {
+		in.ArrayAt = *q.arrayAt
 	}
 	return s.reserveQuery(x, in)
 }
 
+func (q *sendQuery) divertsInvalid() bool { return q.Options.OnInvalid == "divert" }
+
 func (q *sendQuery) names() []string {
 	names := slices.Concat(publish.FieldNames(), []string{
-		publish.PropertyPrefix + "NAME", "key_from", "tag_from", "idempotency_key_from", "timeout", "ack", "when_down", "on_unknown", "reply", "on_invalid",
+		publish.PropertyPrefix + "NAME", "key_from", "tag_from", "idempotency_key_from", "lookup_keys_from", "keep_headers",
+		"on_missing", "timeout", "ack", "when_down", "on_unknown", "reply", "on_invalid",
 	})
 	switch q.route {
 	case streamRoute:
-		return append(names, "format")
+		return append(names, "format", "array_at")
 	case singleRoute:
 		return append(names, "transaction")
 	default:
@@ -132,9 +163,15 @@ func (q *sendQuery) set(name, value string) error {
 		return setWord(&q.Options.Reply, value)
 	case "on_invalid":
 		return setWord(&q.Options.OnInvalid, value)
-	case "format":
+	case "on_missing":
+		return setWord(&q.Options.OnMissing, value)
+	case "keep_headers":
+		return publish.SetOnce(&q.keepHeaders, value, parseHeaderNames)
+	case "format", "array_at":
 		if q.route != streamRoute {
 			return errors.New("is for /stream; leave it out, or send the request there")
+		} else if name == "array_at" {
+			return publish.SetOnce(&q.arrayAt, value, parsePointer)
 		}
 		return setWord(&q.Options.Format, value)
 	case "transaction":
@@ -144,11 +181,13 @@ func (q *sendQuery) set(name, value string) error {
 		id, err := parseTransaction(value)
 		return cmp.Or(err, publish.SetText(&q.Transaction, id))
 	case "key_from":
-		return publish.SetOnce(&q.keyFrom, value, parseSource)
+		return publish.SetOnce(&q.KeyFrom, value, parseSource)
 	case "tag_from":
-		return publish.SetOnce(&q.tagFrom, value, parseSource)
+		return publish.SetOnce(&q.TagFrom, value, parseSource)
 	case "idempotency_key_from":
-		return publish.SetOnce(&q.idempotencyKeyFrom, value, parseSource)
+		return publish.SetOnce(&q.IdempotencyKeyFrom, value, parseSource)
+	case "lookup_keys_from":
+		return publish.SetOnce(&q.LookupKeysFrom, value, parseSource)
 	case "idempotency_key":
 		if q.route != singleRoute {
 			return errors.New(oneKeyForMany)

@@ -78,8 +78,8 @@ func (s *server) reserveHeaders(x *exchange) *api.Problem {
 
 // reserveQuery charges the lists that a long query has become.
 func (s *server) reserveQuery(x *exchange, in *publish.Input) *api.Problem {
-	size := 32*cap(in.Fields.Properties) + 16*cap(in.Fields.LookupKeys)
-	for _, source := range [...]*publish.Source{in.KeyFrom, in.TagFrom, in.IdempotencyKeyFrom} {
+	size := 32*cap(in.Fields.Properties) + 16*(cap(in.Fields.LookupKeys)+cap(in.ArrayAt))
+	for _, source := range [...]*publish.Source{in.KeyFrom, in.TagFrom, in.IdempotencyKeyFrom, in.LookupKeysFrom} {
 		if source != nil {
 			size += 16 * cap(source.Pointer)
 		}
@@ -112,6 +112,15 @@ func (s *server) reserveReply(x *exchange) {
 		x.memory.overBudget = bytes
 		s.overBudget.Add(bytes)
 	}
+}
+
+// holdAnswers is reserveReply for some lines of a reply, until release is called.
+func (s *server) holdAnswers(x *exchange, bytes int64) (release func()) {
+	if reservation, err := s.Pool.Reserve(context.Background(), x.topic, bytes, time.Now(), false); err == nil {
+		return reservation.Release
+	}
+	s.overBudget.Add(bytes)
+	return func() { s.overBudget.Add(-bytes) }
 }
 
 func (s *server) refuseOverBudget(*exchange) *api.Problem {

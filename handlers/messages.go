@@ -18,6 +18,14 @@ func (s *server) postMessage(x *exchange) (reply, *api.Problem) {
 	batch := s.pipeline.NewBatch(x.context(), publish.OnePayload)
 	defer batch.Close()
 	results, problem := s.publishBatch(x, singleRoute, batch)
+	if line := batch.Diverted[0]; problem == nil && line != nil {
+		result := s.describeDiverted(x, line)
+		if isFailure(result) {
+			return reply{}, result.Error
+		}
+		answer, problem := s.jsonReply(result)
+		return s.success(&batch.Options, isAccepted(line.Result), answer.body), problem
+	}
 	if problem == nil {
 		x.span.describe(&results[0])
 		problem = resultProblem(&results[0])
@@ -47,7 +55,7 @@ func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
 		accepted = accepted || isAccepted(&results[i])
 		failed = failed || !publish.Succeeded(&results[i])
 	}
-	if !failed && len(batch.Skipped) == 0 {
+	if !failed && len(batch.Skipped)+len(batch.Diverted) == 0 {
 		if x.batchBuffer, _ = s.batchBuffers.Get().(*batchBuffer); x.batchBuffer == nil {
 			x.batchBuffer = new(batchBuffer)
 		}
@@ -58,10 +66,14 @@ func (s *server) postBatch(x *exchange) (reply, *api.Problem) {
 	for i := range all.Results {
 		if problem := batch.Skipped[i]; problem != nil {
 			all.Results[i] = api.Result{State: api.StateSkipped, Error: problem}
-			s.OnProblem(Report{Topic: x.topic, Problem: problem, Refused: 1})
+			s.reportRefusal(x, problem, 1)
 			continue
 		}
-		all.Results[i], results = describeResult(x.topic, &results[0]), results[1:]
+		if line := batch.Diverted[i]; line != nil {
+			all.Results[i], accepted = s.describeDiverted(x, line), accepted || isAccepted(line.Result)
+		} else {
+			all.Results[i], results = describeResult(x.topic, &results[0]), results[1:]
+		}
 		anyTaken = anyTaken || !isFailure(all.Results[i])
 	}
 	all.ErrorsOmitted = publish.LimitErrors(all.Results, 0)
@@ -90,7 +102,7 @@ func (s *server) publishBatch(x *exchange, route sendRoute, batch *publish.Batch
 	if x.refused = batch.Count; problem != nil {
 		return nil, x.spellAsSent(problem, &batch.Fields)
 	}
-	if problem := x.spendRate(len(batch.Messages)); problem != nil {
+	if problem := x.spendRate(len(batch.Messages) + len(batch.Diverted)); problem != nil {
 		return nil, problem
 	}
 	x.admitted, x.refused = true, 0
@@ -101,6 +113,7 @@ func (s *server) publishBatch(x *exchange, route sendRoute, batch *publish.Batch
 			problem.ID = batch.Messages[0].ID()
 		}
 	}
+	s.countResults(x, results)
 	return results, problem
 }
 

@@ -139,7 +139,7 @@ func TestAFailedWriteIsNeverAccepted(t *testing.T) {
 
 func TestChecksThatNeedAServerMoveToDelivery(t *testing.T) {
 	t.Parallel()
-	g, stored := startSpooling(t, gatewaytest.Options{Checks: func(c *msgcheck.Config) { c.Strict = func(string) bool { return true } }})
+	g, stored := startSpooling(t, gatewaytest.Options{Checks: func(c *msgcheck.Config) { c.Strict = func(string, bool) bool { return true } }})
 	g.Cluster.NameServers()[0].Freeze()
 	for _, query := range []string{"delay=30d", "partition=0&tag=fine"} {
 		g.Post(messages+"?ack=spooled&"+query, "x").Result()

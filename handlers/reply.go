@@ -31,6 +31,8 @@ type reply struct {
 	body        []byte
 	// shared is set if the body is not this request's own memory.
 	shared bool
+	// begun is set if the header has been written, and the body is only the reply's end.
+	begun bool
 }
 
 // send writes the reply. A failed write means that the caller has gone, which changes nothing.
@@ -50,14 +52,16 @@ func (s *server) send(x *exchange) {
 		_ = control.EnableFullDuplex()
 	}
 	// The write may block. If it does, that must be while the request's memory is still counted.
-	flush := uploading || large || x.hasLargeHeaders()
-	if flush {
+	flush := uploading || large || x.hasLargeHeaders() || x.reply.begun
+	if flush && !x.reply.begun {
 		header.Set("Content-Length", strconv.Itoa(len(x.reply.body)))
 	}
 	if flush || x.r.ProtoMajor == 2 {
 		_ = control.SetWriteDeadline(time.Now().Add(maxReplyTime))
 	}
-	x.WriteHeader(x.reply.status)
+	if !x.reply.begun {
+		x.WriteHeader(x.reply.status)
+	}
 	_, _ = x.Write(x.reply.body)
 	x.reply = reply{}
 	flushed := flush && control.Flush() == nil

@@ -10,52 +10,84 @@ import (
 	"mqgateway/internal/publish"
 )
 
-// A source is where key_from and similar options find a field's value: in a header, or else in the payload.
-type source struct {
-	header  string
-	payload publish.Source
-}
-
-func parseSource(text string) (source, error) {
+// parseSource reads key_from or a like option.
+func parseSource(text string) (publish.Source, error) {
 	if kind, name, _ := strings.Cut(text, ":"); strings.EqualFold(kind, "header") && publish.Trim(name) != "" {
 		name = http.CanonicalHeaderKey(publish.Trim(name))
 		if name == "Authorization" {
-			return source{}, errors.New("would show the caller's token to consumers; name another header")
+			return publish.Source{}, errors.New("would show the caller's token to consumers; name another header")
 		}
-		return source{header: name}, nil
+		return publish.Source{Text: text, Header: name}, nil
 	}
 	pointer, ok := body.ParsePointer(text)
 	if !ok || text == "" {
-		return source{}, fmt.Errorf("%s is neither a JSON Pointer nor a header; write /order/id or header:X-Order-Id", publish.Quote(text))
+		return publish.Source{}, fmt.Errorf("%s is neither a JSON Pointer nor a header; write /order/id or header:X-Order-Id", publish.Quote(text))
 	}
-	return source{payload: publish.Source{Text: text, Pointer: pointer}}, nil
+	return publish.Source{Text: text, Pointer: pointer}, nil
 }
 
-// resolveSources refuses a source whose field is given too. It reads the sources that name a header,
-// and leaves those in the payload to the pipeline.
+func parsePointer(text string) (body.Pointer, error) {
+	pointer, ok := body.ParsePointer(text)
+	if !ok {
+		return nil, fmt.Errorf("%s is not a JSON Pointer; write one such as /alerts", publish.Quote(text))
+	}
+	return pointer, nil
+}
+
+// resolveSources refuses a source of the query whose field the query gives too, and reads those that name a header.
 func (q *sendQuery) resolveSources(x *exchange, errs *publish.Errors) {
-	resolve := func(name string, from *source, field *string, given bool) *publish.Source {
-		switch {
-		case from == nil:
+	resolve := func(name string, from **publish.Source, given bool) {
+		var err error
+		switch source := *from; {
+		case source == nil:
 		case given:
-			errs.Add(name, fmt.Errorf("the query already says what the %s is; send one of the two", strings.TrimSuffix(name, "_from")))
-		case from.header == "":
-			return &from.payload
-		case q.route != singleRoute && from == q.idempotencyKeyFrom:
-			errs.Add(name, errors.New("a header "+oneKeyForMany))
+			err = fmt.Errorf("the query already says what the %s is; send one of the two", strings.TrimSuffix(name, "_from"))
+		case source.Header != "" && q.route != singleRoute && source == q.IdempotencyKeyFrom:
+			err = errors.New("a header " + oneKeyForMany)
 		default:
-			value, err := x.onlyHeader(from.header)
-			if from.header == "Idempotency-Key" {
-				value = unquoteHeader(value)
-			}
-			if *field = value; err != nil || value == "" {
-				errs.Add(name, fmt.Errorf("the header %s is missing, empty or given twice; send it once", publish.Quote(from.header)))
-			}
+			err = x.readSource(source)
 		}
-		return nil
+		if errs.Add(name, err); err != nil {
+			*from = nil // One error for each option is enough.
+		}
 	}
 	fields := &q.Fields
-	q.KeyFrom = resolve("key_from", q.keyFrom, &fields.Key, fields.Key != "" || fields.Partition != nil)
-	q.TagFrom = resolve("tag_from", q.tagFrom, &fields.Tag, fields.Tag != "")
-	q.IdempotencyKeyFrom = resolve("idempotency_key_from", q.idempotencyKeyFrom, &fields.IdempotencyKey, fields.IdempotencyKey != "")
+	resolve("key_from", &q.KeyFrom, fields.Key != "" || fields.Partition != nil)
+	resolve("tag_from", &q.TagFrom, fields.Tag != "")
+	resolve("idempotency_key_from", &q.IdempotencyKeyFrom, fields.IdempotencyKey != "")
+	resolve("lookup_keys_from", &q.LookupKeysFrom, fields.LookupKeys != nil)
+}
+
+// useHeaderSources makes the query's header sources fields of the request, so that a wrong one is refused once.
+func (q *sendQuery) useHeaderSources(errs *publish.Errors) {
+	use := func(name string, from **publish.Source, set func(string)) {
+		switch source := *from; {
+		case source == nil || source.Header == "" || source.Setting:
+			return
+		case source.Value != "":
+			set(source.Value)
+		case q.Options.OnMissing != "omit":
+			errs.Add(name, fmt.Errorf("the header %s is missing or empty; send it, or add on_missing=omit", publish.Quote(source.Header)))
+		}
+		*from = nil
+	}
+	fields := &q.Fields
+	use("key_from", &q.KeyFrom, func(key string) { fields.Key = key })
+	use("tag_from", &q.TagFrom, func(tag string) { fields.Tag = tag })
+	use("idempotency_key_from", &q.IdempotencyKeyFrom, func(key string) { fields.IdempotencyKey = key })
+	use("lookup_keys_from", &q.LookupKeysFrom, func(key string) { fields.LookupKeys = []string{key} })
+}
+
+// readSource fills in the Value of a source that names a header.
+func (x *exchange) readSource(from *publish.Source) (err error) {
+	if from.Header == "" {
+		return nil
+	}
+	if from.Value, err = x.onlyHeader(from.Header); err != nil {
+		return fmt.Errorf("the header %s %w", publish.Quote(from.Header), err)
+	}
+	if from.Header == "Idempotency-Key" {
+		from.Value = unquoteHeader(from.Value)
+	}
+	return nil
 }

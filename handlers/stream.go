@@ -9,13 +9,18 @@ import (
 	"mqgateway/producerpool"
 )
 
-// A stream is one request to /stream. It adds up the lines' results for the one reply.
+// A stream is one request to /stream. It adds up the lines' results for the summary.
 type stream struct {
 	*publish.Stream
 	server *server
 	x      *exchange
 	body   streamBody
 	tally  api.StreamReply
+	// answers is nil without reply=each.
+	answers *answers
+	// outcome and count are the latest run of lines that fared alike, which has not been counted for the caller yet.
+	outcome producerpool.Outcome
+	count   int
 }
 
 func (s *server) postStream(x *exchange) (reply, *api.Problem) {
@@ -24,10 +29,16 @@ func (s *server) postStream(x *exchange) (reply, *api.Problem) {
 		return reply{}, problem
 	}
 	st.body.from, st.body.control, st.body.idle = x.r.Body, x.control(), max(maxUploadTime, st.Timeout())
-	st.Body, st.Permit, st.Report = &st.body, st.permit, st.count
+	st.Body, st.Permit, st.Report, st.Begin, st.Flush = &st.body, st.permit, st.report, func() {}, st.flush
+	st.PresentRules = func() publish.Rules { return s.Defaults(st.Topic).rules(st.Topic) }
+	if st.Options.Reply == "each" {
+		st.answers = &answers{server: s, x: x, idle: st.body.idle, summary: &st.tally}
+		st.Begin = st.answers.begin
+	}
 
 	x.stream, x.admitted = st, true
 	problem := st.Run(x.context())
+	st.countRun()
 	if x.refused = st.Refused; !st.Reading() {
 		x.stream, x.bodyRead = nil, x.bodyRead || st.body.ended
 	}
@@ -38,7 +49,10 @@ func (s *server) postStream(x *exchange) (reply, *api.Problem) {
 
 	tally := st.tally
 	st.tally = api.StreamReply{} // The stream may stay in memory longer than its reply.
-	taken := tally.Stored + tally.Queued + tally.Spooled
+	if st.answers != nil {
+		st.answers.summary = &tally
+	}
+	taken := tally.Stored + tally.Queued + tally.Spooled + tally.Diverted
 	x.span.count(taken)
 	anyTaken := taken > 0
 	problem = cmp.Or(problem, worstOf(tally.Failures, anyTaken, "send those in failures again, then continue from next_line"))
@@ -56,32 +70,71 @@ func (s *server) postStream(x *exchange) (reply, *api.Problem) {
 	return reply{}, problem
 }
 
-func (st *stream) count(line publish.Line) {
+func (st *stream) report(line publish.Line) {
 	tally := &st.tally
-	if line.Result == nil {
-		st.server.OnProblem(Report{Topic: st.Topic, Problem: line.Problem, Refused: 1})
+	if line.Problem == nil {
+		st.countResult(line.Result)
+	}
+	var result api.Result
+	switch {
+	case line.Result == nil:
+		st.server.reportRefusal(st.x, line.Problem, 1)
+		result = api.Result{Line: line.Number, State: api.StateSkipped, Error: line.Problem}
 		if tally.Skipped++; line.MayKeep {
-			tally.Failures = append(tally.Failures, api.Result{Line: line.Number, State: api.StateSkipped, Error: line.Problem})
+			tally.Failures = append(tally.Failures, result)
 		} else {
 			tally.ErrorsOmitted += int64(len(line.Problem.Errors)) + line.Problem.ErrorsOmitted
 		}
+	case line.Problem != nil:
+		if result = st.server.describeDiverted(st.x, &line); !isFailure(result) {
+			tally.Diverted++
+		}
+	case !publish.Succeeded(line.Result):
+		result = describeResult(st.Topic, line.Result)
+		result.Line = line.Number
+	case st.answers != nil:
+		st.answers.addSuccess(&line)
 		return
 	}
-	switch line.Result.Outcome {
+	if isFailure(result) {
+		tally.Failures = append(tally.Failures, result)
+	}
+	if st.answers != nil {
+		st.answers.add(result)
+	}
+}
+
+func (st *stream) countResult(result *producerpool.Result) {
+	switch result.Outcome {
 	case producerpool.Stored:
-		tally.Stored++
+		st.tally.Stored++
 	case producerpool.Queued:
-		tally.Queued++
+		st.tally.Queued++
 	case producerpool.Spooled:
-		tally.Spooled++
+		st.tally.Spooled++
 	default:
-		failure := describeResult(st.Topic, line.Result)
-		failure.Line = line.Number
-		tally.Failures = append(tally.Failures, failure)
 	}
-	if line.Result.Replayed {
-		tally.Replayed++
+	if result.Replayed {
+		st.tally.Replayed++
 	}
+	if result.Outcome != st.outcome {
+		st.countRun()
+	}
+	st.outcome, st.count = result.Outcome, st.count+1
+}
+
+func (st *stream) countRun() {
+	if st.count > 0 {
+		st.server.OnMessages(st.x.caller.Name, st.outcome.String(), st.count)
+	}
+	st.count = 0
+}
+
+func (st *stream) flush() *api.Problem {
+	if st.countRun(); st.answers == nil {
+		return nil
+	}
+	return st.answers.flush()
 }
 
 // permit returns once the caller's rate allows the messages. It checks the token again as it

@@ -85,7 +85,6 @@ func TestStreamThatCannotBeginSendsNothing(t *testing.T) {
 	for _, body := range []string{`{"a":1}`, "\xef", "\xef\xbb[1]"} {
 		wantFault(t, g.Post(stream+"?format=array", body), api.CodeInvalidRequest, "body", "begin with [")
 	}
-	wantFault(t, g.Post(stream+"?format=lines", "\xff\xfea\x00\n\x00"), api.CodeInvalidRequest, "body", "UTF-16")
 	wantFault(t, g.Post(stream+"?format=lines", pack(t, "zstd", "a\n")), api.CodeInvalidRequest, "body", "Content-Encoding: zstd")
 	wantFault(t, g.Post(stream+"?format=lines", "plain text\n", "Content-Encoding", "gzip"), api.CodeInvalidRequest, "body", "not valid gzip")
 	wantFault(t, g.Post(stream+"?format=csv", "a"), api.CodeInvalidRequest, "format", "messages or lines or array")

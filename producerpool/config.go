@@ -17,7 +17,7 @@ type Config struct {
 	Backend Backend
 	// MaxPendingBytes bounds the memory of all pending messages and reservations. The default is 64 MiB.
 	MaxPendingBytes int64
-	// Topic gives a topic's settings, which must never change afterwards. Invalid ones refuse its messages.
+	// Topic gives a topic's settings, which must never change afterwards; Reconfigure asks for new ones. Invalid ones refuse its messages.
 	// By default every topic has DefaultTopicConfig.
 	Topic func(name string) *TopicConfig
 	// OnSettled is called with the final results of every request that Publish did not refuse. It must not block.

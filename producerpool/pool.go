@@ -62,14 +62,23 @@ func New(config Config) (*Pool, error) {
 // Settings returns the topic's settings, which must not be changed.
 func (p *Pool) Settings(topic string) *TopicConfig {
 	if t := p.topic(topic); t != nil {
-		return t.settings
+		return t.checked.Load().TopicConfig
 	}
 	return p.config.Topic(topic)
 }
 
+// Reconfigure asks Config.Topic again for the topics in use. Pending messages stay, even above a lower limit.
+// A topic's KeyHash and KeyProperty must stay the same.
+func (p *Pool) Reconfigure() {
+	for t := range p.allTopics {
+		t.readSettings()
+	}
+}
+
 func (p *Pool) checkedSettings(topic string) (*TopicConfig, *Error) {
 	if t := p.topic(topic); t != nil {
-		return t.settings, t.misconfigured
+		checked := t.checked.Load()
+		return checked.TopicConfig, checked.fault
 	}
 	settings := p.config.Topic(topic)
 	return settings, checkSettings(settings)
@@ -248,6 +257,8 @@ func (p *Pool) topicFor(name string) *topic {
 	value, loaded := p.topics.LoadOrStore(share.topic, newTopic(p, share))
 	if loaded {
 		p.memory.leave(share)
+	} else {
+		value.(*topic).readSettings() // A Reconfigure may just have missed it.
 	}
 	return value.(*topic)
 }

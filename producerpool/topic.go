@@ -2,6 +2,7 @@ package producerpool
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,14 +16,14 @@ const (
 // A topic is the partitions of one name. One mutex guards them all, because the topic's limit,
 // the routing of keyless messages and a cut-over each span partitions. No I/O happens under it.
 type topic struct {
-	pool     *Pool
-	name     string
-	settings *TopicConfig
-	// misconfigured is set if the settings cannot work.
-	misconfigured *Error
-	share         *share
+	pool  *Pool
+	name  string
+	share *share
+	// checked has the settings for those who do not hold the mutex.
+	checked atomic.Pointer[checkedSettings]
 
-	mu sync.Mutex
+	mu       sync.Mutex
+	settings *TopicConfig
 	// removed is set once the pool has removed the topic. Nothing is admitted or started after that.
 	removed bool
 	// drained is set by Close, and closed when the last call has its results.
@@ -50,10 +51,26 @@ type topic struct {
 }
 
 func newTopic(pool *Pool, share *share) *topic {
-	t := &topic{pool: pool, name: share.topic, share: share, settings: pool.config.Topic(share.topic)}
-	t.misconfigured = checkSettings(t.settings)
+	t := &topic{pool: pool, name: share.topic, share: share}
 	t.brokers = map[string]*broker{}
+	t.readSettings()
 	return t
+}
+
+type checkedSettings struct {
+	*TopicConfig
+	// fault is set if they cannot work.
+	fault *Error
+}
+
+// readSettings leaves it to the next tick to use any room that higher limits have made.
+func (t *topic) readSettings() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if settings := t.pool.config.Topic(t.name); settings != t.settings {
+		t.settings = settings
+		t.checked.Store(&checkedSettings{settings, checkSettings(settings)})
+	}
 }
 
 // unlock releases the mutex, and then wakes the callers whose results are complete.

@@ -39,8 +39,10 @@ type commandLine struct {
 	// values holds the text given for each setting, which config checks.
 	values map[string][]string
 
-	help, quiet, ready, json, fromStart, follow, clear, yes bool
-	id, lookupKey                                           string
+	tail tailFlags
+
+	help, quiet, ready, json, clear, yes bool
+	id, lookupKey                        string
 }
 
 // flags lists the command's own flags, and then its settings.
@@ -52,10 +54,7 @@ func (l *commandLine) flags() []cliFlag {
 		"spool list": {json},
 		"spool dead": {boolFlag("clear", "", "Remove them once they are printed, so print them into a file. The gateway must be stopped.", &l.clear)},
 		"spool drop": {boolFlag("yes", "", "Discard them. Without it, only say how many there are.", &l.yes)},
-		"tail": {
-			boolFlag("from-start", "", "Start at each partition's oldest message, not at its last 10.", &l.fromStart),
-			boolFlag("follow", "f", "Keep printing new messages until interrupted.", &l.follow), json,
-		},
+		"tail":       append(l.tail.flags(), json),
 		"find": {
 			textFlag(config.Flag{Name: "id", Placeholder: "ID", Help: "The id that the gateway gave the message."},
 				func(id string) { l.id = strings.TrimSpace(id) }),
@@ -82,5 +81,5 @@ func (l *commandLine) validate() error {
 	case l.argument == "TOPIC" && l.topic == "":
 		return errors.New("give the name of a topic")
 	}
-	return nil
+	return l.tail.validate()
 }

@@ -38,6 +38,11 @@ func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
 
 // parse reads a command line. Only --help and -- may come before the command.
 func parse(args []string) (*commandLine, error) {
+	if len(args) > 0 && args[0] == "help" {
+		args = append([]string{"--help"}, args[1:]...)
+	} else if len(args) > 0 && args[0] == "--version" {
+		args = append([]string{"version"}, args[1:]...)
+	}
 	line := &commandLine{values: map[string][]string{}}
 	at := slices.IndexFunc(args, func(arg string) bool { return !isFlag(arg) })
 	if at < 0 {
@@ -107,7 +112,7 @@ func attachValues(flags []cliFlag, args []string) (attached []string, err error)
 		name, _, hasValue := strings.Cut(arg, "=")
 		_, notSwitch := config.ParseSwitch(next)
 		switch i := slices.Index(names, name); {
-		case i < 0 && isFlag(arg) && strings.Trim(name[1:], shorts) != "":
+		case i < 0 && isFlag(arg) && strings.Trim(strings.TrimRight(name[1:], "0123456789"), shorts) != "": // The digits are those of -n5.
 			return nil, fmt.Errorf("unknown flag %s%s", name, didYouMean(name, names))
 		case i < 0 || hasValue:
 		case flags[i].Placeholder != "" && isFlag(next):

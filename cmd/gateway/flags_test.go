@@ -13,7 +13,7 @@ import (
 // meaning lists what a command line has set.
 func meaning(l *commandLine) string {
 	words := []string{l.name, l.topic}
-	for name, on := range map[string]bool{"help": l.help, "quiet": l.quiet, "ready": l.ready, "json": l.json, "from-start": l.fromStart, "follow": l.follow} {
+	for name, on := range map[string]bool{"help": l.help, "quiet": l.quiet, "ready": l.ready, "json": l.json, "from-start": l.tail.fromStart, "follow": l.tail.follow} {
 		if on {
 			words = append(words, name)
 		}

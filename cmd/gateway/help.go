@@ -16,7 +16,7 @@ func (l *commandLine) helpText() string {
 		for _, c := range commands() {
 			help += fmt.Sprintf("  %-18s%s\n", c.name+" "+c.argument, c.summary)
 		}
-		return help + "\n`gateway COMMAND --help` lists a command's flags."
+		return help + "\n`gateway help COMMAND`, or `gateway COMMAND --help`, lists a command's flags."
 	}
 	help := fmt.Sprintf("Usage: gateway %s [flags]\n\n%s\n\nFlags", strings.TrimSpace(l.name+" "+l.argument), l.summary)
 	for flags := l.flags(); len(flags) > 0; {

@@ -90,6 +90,7 @@ func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (in
 	}
 	spool := inspect.Spool{Dir: settings.SpoolDir, Output: stdout, Notify: func(notice string) { complain(stderr, notice) }}
 	options := app.Options{Settings: settings, Logger: app.NewLogger(settings, stderr), Version: version}
+	options.Reload = func() (*config.Config, error) { return app.LoadSettings(l.settings, l.values, os.Environ()) }
 	switch l.name {
 	case "serve":
 		err = app.Serve(ctx, options)
@@ -100,7 +101,7 @@ func (l *commandLine) execute(ctx context.Context, stdout, stderr io.Writer) (in
 			if l.name == "find" {
 				return inspect.Find(ctx, topic, l.id+l.lookupKey, l.id != "")
 			}
-			return inspect.Tail(ctx, topic, inspect.Options{FromStart: l.fromStart, Follow: l.follow})
+			return inspect.Tail(ctx, topic, l.tail.options())
 		})
 	case "spool list":
 		err = spool.List(l.json)

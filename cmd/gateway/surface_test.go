@@ -131,7 +131,7 @@ func addSettings(t *testing.T, s surface) {
 	for _, row := range matches("(?m)^\\| `--(.*)$", page) {
 		name, _, _ := strings.Cut(row, "`")
 		s.add("setting %s", name)
-		if strings.Contains(row, "| yes |") {
+		if strings.Contains(row, "| yes") {
 			s.add("setting %s per topic", name)
 		}
 		_, words, _ := strings.Cut(row, "One of ")

@@ -112,7 +112,7 @@ func TestTailAndFind(t *testing.T) {
 
 	at := []string{topic, "--pulsar", c.URL()}
 	line := "broker=" + c.Brokers[0].Address + " message_id=" + last.MessageID + " id=" + last.ID + " key=k tag=paid lookup_keys=a lookup_keys=b prop.colour=red | last"
-	for flag, want := range map[string]int{"--from-start=false": 10, "--from-start": 51} {
+	for flag, want := range map[string]int{"--from-start=false": 10, "--from-start": 51, "--since=1h": 51, "-n20": 20} {
 		if output := command(t, 0, append([]string{"tail", flag}, at...), line, batch[41].ID); strings.Count(output, "\n") != want {
 			t.Errorf("%s printed:\n%s", flag, output)
 		}

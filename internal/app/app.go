@@ -19,6 +19,8 @@ import (
 // Options are what a gateway runs with.
 type Options struct {
 	Settings *config.Config
+	// Reload reads the settings again. With nil, they never change.
+	Reload func() (*config.Config, error)
 	// Logger must come from NewLogger.
 	Logger  *slog.Logger
 	Version string
@@ -26,7 +28,8 @@ type Options struct {
 
 type gateway struct {
 	Options
-	log *lineQueue
+	live atomic.Pointer[liveSettings]
+	log  *lineQueue
 
 	// dev is set on the embedded cluster. Every caller may then pause and resume, unless there is an admin token.
 	dev     bool
@@ -67,9 +70,13 @@ func (g *gateway) open(ctx context.Context) error {
 		return err
 	}
 	g.runUntilClose(ctx, g.callers.Follow)
+	files := filesOf(g.Settings) // The stages read the schemas, and a change after that must be noticed.
 	counters, err := g.openStages(ctx)
 	if err != nil {
 		return err
+	}
+	if _, rereadable := files[g.Settings.File]; g.Reload != nil && (rereadable || g.Settings.File == "" && len(files) > 0) {
+		g.runUntilClose(ctx, func(ctx context.Context) { g.followSettings(ctx, files) })
 	}
 	if err := g.openTransactions(counters); err != nil {
 		return err

@@ -2,6 +2,7 @@ package app
 
 import (
 	"log/slog"
+	"maps"
 
 	"mqgateway/internal/backend"
 	"mqgateway/internal/config"
@@ -36,7 +37,11 @@ func OpenBackend(settings *config.Config, logger *slog.Logger) (backend.Client, 
 // LoadSettings is config.Load with the broker's checks. For a command that runs or checks a gateway,
 // it also removes invalid OTEL_* variables from the process, and adds a warning for each.
 func LoadSettings(command config.Command, flags map[string][]string, environ []string) (*config.Config, error) {
-	settings, err := config.Load(command, flags, environ, func(broker config.Broker) config.Checks { return kindOf(broker).checks })
+	settings, err := config.Load(command, flags, environ, func(broker config.Broker) config.Checks {
+		checks := requestChecks(kindOf(broker).validateTopic)
+		maps.Copy(checks, kindOf(broker).checks)
+		return checks
+	})
 	if err == nil && (command == config.Serve || command == config.Dev) {
 		settings.Warnings = append(settings.Warnings, telemetry.CleanVariables()...)
 	}

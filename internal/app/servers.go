@@ -19,7 +19,8 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		Pool:            g.pool,
 		Publisher:       g.first,
 		Routes:          g.routes,
-		Ack:             func(topic string) api.Ack { return api.Ack(g.Settings.Topic(topic).Ack) },
+		Ack:             func(topic string) api.Ack { return api.Ack(g.live.Load().Topic(topic).Ack) },
+		Defaults:        func(topic string) *handlers.Defaults { return g.live.Load().defaultsOf(topic) },
 		Ready:           g.ready,
 		Drained:         g.drained,
 		Connections:     func() int { return int(g.connections.open.Load()) },
@@ -33,7 +34,8 @@ func (g *gateway) openServers(ctx context.Context, counters *telemetry.Counters)
 		OnProblem: func(r handlers.Report) {
 			counters.Problem(r.Topic, string(r.Problem.Code), r.Problem.Detail, r.Refused)
 		},
-		Logger: g.Logger,
+		OnMessages: counters.CallerMessages,
+		Logger:     g.Logger,
 	}
 	if g.spool != nil {
 		config.Spool = g.spool.Describe

@@ -34,6 +34,11 @@ type stages struct {
 
 // openStages opens each stage after the one that it passes messages to.
 func (g *gateway) openStages(ctx context.Context) (*telemetry.Counters, error) {
+	live, err := newLiveSettings(g.Settings)
+	if err != nil {
+		return nil, err
+	}
+	g.live.Store(live)
 	if err := g.openRoutes(); err != nil {
 		return nil, err
 	}
@@ -108,7 +113,7 @@ func (g *gateway) openPool(ctx context.Context, counters *telemetry.Counters) (e
 		Routes:          g.routes,
 		Backend:         g.client,
 		MaxPendingBytes: g.Settings.MaxPendingBytes,
-		Topic:           func(name string) *producerpool.TopicConfig { return &g.Settings.Topic(name).Producer },
+		Topic:           func(name string) *producerpool.TopicConfig { return g.Settings.Producer(name, g.live.Load().Config) },
 		OnSettled:       counters.Settled,
 		OnCutover:       counters.Cutover,
 		Logger:          g.Logger,
@@ -146,7 +151,9 @@ func (g *gateway) openPublisher(counters *telemetry.Counters) {
 func (g *gateway) openChecker() {
 	g.checker = msgcheck.New(msgcheck.Config{
 		Client: g.client, Routes: g.routes, Refresh: g.Settings.RouteRefresh, MaxTopics: g.Settings.MaxTopics, Logger: g.Logger,
-		Strict: func(topic string) bool { return g.Settings.Topic(topic).Strict },
+		Strict: func(topic string, spooled bool) bool { // A reload must not turn accepted messages into dead letters.
+			return g.live.Load().Topic(topic).Strict && (!spooled || g.Settings.Topic(topic).Strict)
+		},
 	})
 	g.onClose(g.checker.Close)
 }

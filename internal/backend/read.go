@@ -23,8 +23,10 @@ type Holder struct {
 type CursorConfig struct {
 	Topic Topic
 	Queue int
-	// The cursor starts Last messages before the end or, with FromStart, at the oldest message.
+	// The cursor starts at the oldest message with FromStart, or else at Since or a little earlier
+	// unless that is zero, or else Last messages before the end.
 	Last      int
+	Since     time.Time
 	FromStart bool
 	// Notify is told of gaps in the queue. Only Peek and Take call it.
 	Notify func(string)

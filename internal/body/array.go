@@ -2,7 +2,7 @@ package body
 
 import "bytes"
 
-const errNoArray = SyntaxError("does not begin with [; send one JSON array, or use format=lines for one payload a line")
+const errNoArray = SyntaxError("does not begin with [; send one JSON array, name one inside the body with array_at, or use format=lines for one payload a line")
 
 // array follows only brackets, quotes and commas, which is enough to find elements without holding them.
 type array struct {
@@ -11,6 +11,8 @@ type array struct {
 	bomBytes          int
 	depth             int
 	inString, escaped bool
+	// outer counts the objects and arrays that this one lies in.
+	outer int
 }
 
 type place uint8
@@ -21,16 +23,27 @@ const (
 	beforeNext
 	inElement
 	afterElement
+	// inOuter is the rest of the document, which is skipped.
+	inOuter
 	afterArray
 )
 
 func (a *array) scan(window []byte) (content []byte, n int, ended bool, err error) {
+	if a.place == inOuter {
+		n, ended = a.within(window)
+		if ended {
+			a.place = afterArray
+		}
+		return nil, n, false, nil
+	}
 	for ; n < len(window) && a.place != inElement; n++ {
 		if err := a.between(window[n]); err != nil {
 			return nil, 0, false, err
 		}
 		if a.place == inElement {
 			break
+		} else if a.place == inOuter {
+			return nil, n + 1, false, nil
 		}
 	}
 	length, ended := a.within(window[n:])
@@ -57,7 +70,9 @@ func (a *array) between(c byte) error {
 	case a.place == beforeArray:
 		return errNoArray
 	case a.place == afterArray:
-		return SyntaxError("goes on after its array; send one array")
+		return SyntaxError("goes on after its end; send one array or document")
+	case c == ']' && a.place != beforeNext && a.outer > 0:
+		a.place, a.depth = inOuter, a.outer
 	case c == ']' && a.place != beforeNext:
 		a.place = afterArray
 	case c == ',' && a.place == afterElement:
@@ -125,6 +140,9 @@ func plainRun(text []byte) (length int) {
 func (a *array) end() error {
 	if a.inBOM() {
 		return errNoArray
+	}
+	if a.place == inOuter {
+		return SyntaxError("ends before its JSON does")
 	}
 	if a.place != afterArray && a.place != beforeArray {
 		return SyntaxError("ends before its array does; close it with ]")

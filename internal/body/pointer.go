@@ -9,6 +9,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// ErrAmbiguous means that a pointer names more than one value.
+var ErrAmbiguous = errors.New("the payload has that name twice in one object")
+
 // A Pointer is the steps of a JSON Pointer (RFC 6901).
 type Pointer []string
 
@@ -27,7 +30,7 @@ func (p *Parser) Find(document []byte, pointer Pointer) (Value, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the payload %w", err)
 	case matches > 1:
-		return nil, errors.New("the payload has that name twice in one object")
+		return nil, ErrAmbiguous
 	case found.Kind() == Null:
 		return nil, nil
 	}

@@ -11,6 +11,9 @@ import (
 // and that takes up to 16 times their size.
 const maxErrorPath = 256 << 10
 
+// Precheck is for a document that jsontext is about to read without a Parser. Its error follows the words "the document".
+func Precheck(document []byte) error { return precheck(document, 0) }
+
 // precheck finds a syntax error with encoding/json, in the rare document where jsontext's error could be large.
 func precheck(document []byte, bomBytes int) error {
 	if len(document) <= maxErrorPath || longestPath(document) <= maxErrorPath || json.Valid(document) {

@@ -61,8 +61,6 @@ func CheckText(start []byte) error {
 	for _, kind := range [...]struct{ magic, detail string }{
 		{"\x1f\x8b", "is compressed with gzip; add the header Content-Encoding: gzip"},
 		{"\x28\xb5\x2f\xfd", "is compressed with zstd; add the header Content-Encoding: zstd"},
-		{"\xff\xfe", "is UTF-16; save it as UTF-8"},
-		{"\xfe\xff", "is UTF-16; save it as UTF-8"},
 	} {
 		if bytes.HasPrefix(start, []byte(kind.magic)) {
 			return SyntaxError(kind.detail)

@@ -25,6 +25,7 @@ type Reader struct {
 	limit    int
 	memory   Memory
 	skipping bool
+	cutShort bool
 }
 
 // Lines returns a Reader of lines of up to limit bytes. Each keeps its line end.
@@ -76,8 +77,12 @@ func (r *Reader) Next() ([]byte, error) {
 	}
 }
 
+// CutShort reports whether a read failed in the middle of a record.
+func (r *Reader) CutShort() bool { return r.cutShort }
+
 func (r *Reader) last(record []byte, cause error) ([]byte, error) {
 	if !errors.Is(cause, io.EOF) {
+		r.cutShort = len(record) > 0
 		return nil, cause
 	}
 	if err := r.framing.end(); err != nil {

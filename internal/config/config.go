@@ -72,9 +72,12 @@ type Config struct {
 	// LogFormat is "text", "json" or "auto".
 	LogFormat string
 
+	// File is the settings file, or "".
+	File string
 	// Warnings describe settings that look wrong, but do not stop the start.
 	Warnings []string
 
+	written  *written
 	defaults Topic
 	named    map[string]*Topic
 	patterns []topicPattern
@@ -100,7 +103,8 @@ type Topic struct {
 	// Strict refuses messages that consumers could not use as intended.
 	Strict bool
 	// Ack is the default of the option ack.
-	Ack string
+	Ack      string
+	Requests Requests
 }
 
 type topicPattern struct {

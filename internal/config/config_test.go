@@ -41,7 +41,11 @@ func load(t *testing.T, in given) (*Config, error) {
 		}
 		flags[name] = append(flags[name], value)
 	}
-	return Load(command, flags, strings.Fields(in.env), func(Broker) Checks { return nil })
+	config, err := Load(command, flags, strings.Fields(in.env), func(Broker) Checks { return nil })
+	if err == nil {
+		config.File, config.written = "", nil // They differ between sources.
+	}
+	return config, err
 }
 
 func mustLoad(t *testing.T, in given) *Config {
@@ -67,12 +71,12 @@ func TestEverySettingWorksFromEverySource(t *testing.T) {
 		"delay-levels": "1s,2D", "strict": "yes", "broker-tls": "on", "broker-tls-insecure": "True",
 		"pulsar": "PULSAR+SSL://b:1/", "pulsar-admin-url": "http://b:8080", "broker-cert-file": "/run/other", "broker-key-file": "/run/other",
 		"message-trace": "Yes", "transaction-check-url": "HTTPS://app:8443/check?v=1",
-		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret", "DIR": "/var/spool",
+		"DURATION": "7s", "COUNT": "7", "SIZE": "7MiB", "NAME": "007", "FILE": "/run/secret", "DIR": "/var/spool", "POINTER": "/a/b", "NAMES": "X-A,X-B",
 	}
 	// Other settings are refused without these.
 	onRocketMQ := []string{
 		"nameserver=a:1", "redis=redis://cache", "access-key-file=a", "secret-key-file=b", "tls-cert-file=c", "tls-key-file=d", "spool-dir=e",
-		"transaction-check-url=http://app", "transaction-group=f",
+		"transaction-check-url=http://app", "transaction-group=f", "invalid-topic=g",
 	}
 	onPulsar := []string{"pulsar=pulsar+ssl://a:1", "broker-cert-file=a", "broker-key-file=b"}
 	for _, s := range new(Config).definitions() {

@@ -33,6 +33,9 @@ func referenceTables() string {
 		if s.perTopic {
 			perTopic = "yes"
 		}
+		if s.live {
+			perTopic = "yes, live"
+		}
 		if s.realCluster {
 			meaning += " Not for `gateway dev`."
 		}

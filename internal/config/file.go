@@ -17,6 +17,7 @@ const noPattern = `is not a topic pattern; write a topic name with * ? or [a-z] 
 
 type settingsFile struct {
 	watchfile.YAML
+	text     string
 	settings []*setting
 	general  inputs
 	topics   []topicOverride
@@ -33,7 +34,7 @@ func readFile(path string, settings []*setting) (*settingsFile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the settings file: %w", err)
 	}
-	file := &settingsFile{YAML: watchfile.YAML{Path: path}, settings: settings, general: inputs{}}
+	file := &settingsFile{YAML: watchfile.YAML{Path: path}, text: text, settings: settings, general: inputs{}}
 	// Text copied from a web page may have a no-break space after a key.
 	documents := file.Parse(strings.ReplaceAll(text, ":\u00a0", ": "))
 	if len(documents) > 1 {

@@ -66,7 +66,8 @@ func Load(command Command, flags map[string][]string, environ []string, checksOf
 		}
 	}
 	config.Warnings = unknownVariables(variables, settings)
-	if filePath != "" && len(file.general)+len(file.topics) == 0 {
+	config.File, config.written = filePath, &written{file.text, chosen, file.topics, filePath != "" && len(file.general)+len(file.topics) == 0}
+	if config.written.emptyFile {
 		config.Warnings = append(config.Warnings, fmt.Sprintf("the settings file %s sets nothing; check that it was written in full", filePath))
 	}
 	if err := config.chooseBroker(chosen, variables); err != nil {
@@ -202,7 +203,7 @@ func (c *Config) checkTopic(command Command, chosen inputs) error {
 		return fmt.Errorf("%s and %s; a message must fit within the pending bytes",
 			chosen.describe("max-message-bytes"), chosen.describe("max-pending-bytes"))
 	}
-	return producer.Validate()
+	return errors.Join(producer.Validate(), c.defaults.Requests.check(chosen))
 }
 
 func (c *Config) addTopic(command Command, general inputs, override topicOverride, checks Checks) error {
@@ -219,6 +220,12 @@ func (c *Config) addTopic(command Command, general inputs, override topicOverrid
 		return err
 	}
 	topic := scratch.defaults
+	if _, own := override.inputs["array-at"]; own && topic.Requests.ArrayAt != "" && topic.Requests.Format != "array" {
+		c.Warnings = append(c.Warnings, merged.describe("array-at")+", which applies only to requests with format=array; add the setting format: array")
+	}
+	if _, own := override.inputs["invalid-topic"]; own && topic.Requests.InvalidTopic == override.glob {
+		return fmt.Errorf("%s, which is the topic itself; name another", merged.describe("invalid-topic"))
+	}
 	if !strings.ContainsAny(override.glob, "*?[") {
 		c.named[override.glob] = &topic
 		return nil

@@ -40,6 +40,10 @@ type setting struct {
 	// alias is a second variable, read when the GATEWAY_* one is unset.
 	alias string
 
+	// text is the field of one of the Requests.
+	text *string
+	// live settings change without a restart.
+	live     bool
 	perTopic bool
 	list     bool // may be repeated, or be a YAML list
 	secret   bool // never quoted in an error
@@ -96,6 +100,7 @@ func (c *Config) definitions() []*setting {
 		{clusterGroup, c.clusterSettings()},
 		{"Routes", c.routeSettings()},
 		{"Sending", c.sendSettings()},
+		{"Senders", c.defaults.Requests.settings()},
 		{"Outages", c.outageSettings()},
 		{"Transactions", onlyFor(RocketMQ, c.transactionSettings())},
 		{"Limits", c.limitSettings()},
@@ -191,9 +196,9 @@ func (c *Config) sendSettings() []*setting {
 	}, {
 		name: "key-property", byDefault: "__SHARDINGKEY", onPulsar: "none", perTopic: true, read: true,
 		help:  "The property in which consumers find the key, or `none`.",
-		value: into("NAME", parseKeyProperty, &c.defaults.Producer.KeyProperty),
+		value: into("NAME", parseOrNone, &c.defaults.Producer.KeyProperty),
 	}, {
-		name: "send-timeout", byDefault: "10s", perTopic: true,
+		name: "send-timeout", byDefault: "10s", perTopic: true, live: true,
 		help:  "The time limit for sending a message, including its wait in the queue.",
 		value: into("DURATION", durationFrom(time.Millisecond), &c.defaults.Producer.SendTimeout),
 	}, {
@@ -201,7 +206,7 @@ func (c *Config) sendSettings() []*setting {
 		help:  "An extra wait to fill a batch; less than `--send-timeout`.",
 		value: into("DURATION", durationFrom(0), &c.defaults.Producer.Linger),
 	}, {
-		name: "on-unknown", byDefault: "fail", perTopic: true,
+		name: "on-unknown", byDefault: "fail", perTopic: true, live: true,
 		help: "What to do after an attempt that may have been stored. A resend keeps the id, and may store a second copy.",
 		value: word(&c.defaults.Producer.OnUnknown,
 			producerpool.OnUnknownFail, producerpool.OnUnknownResend),
@@ -211,7 +216,7 @@ func (c *Config) sendSettings() []*setting {
 		value: word(&c.defaults.Producer.Compression,
 			producerpool.CompressionNone, producerpool.CompressionZlib, producerpool.CompressionLZ4, producerpool.CompressionZstd),
 	}, {
-		name: "strict", byDefault: "false", perTopic: true,
+		name: "strict", byDefault: "false", perTopic: true, live: true,
 		help:  "Refuse a message that consumers could not use as intended, instead of storing it with a warning.",
 		value: into("", ParseSwitch, &c.defaults.Strict),
 	}, {
@@ -223,11 +228,11 @@ func (c *Config) sendSettings() []*setting {
 
 func (c *Config) outageSettings() []*setting {
 	return []*setting{{
-		name: "when-down", byDefault: "wait", perTopic: true,
+		name: "when-down", byDefault: "wait", perTopic: true, live: true,
 		help:  "Whether a message whose brokers are down waits until its deadline, or is refused at once.",
 		value: word(&c.defaults.Producer.WhenDown, producerpool.WhenDownWait, producerpool.WhenDownReject),
 	}, {
-		name: "ack", byDefault: "stored", perTopic: true,
+		name: "ack", byDefault: "stored", perTopic: true, live: true,
 		help:  "What a request without the option `ack` waits for.",
 		value: word(&c.defaults.Ack, "stored", "queued", "spooled"),
 	}, {
@@ -243,11 +248,11 @@ func (c *Config) outageSettings() []*setting {
 
 func (c *Config) limitSettings() []*setting {
 	return []*setting{{
-		name: "max-pending", byDefault: "1000", perTopic: true,
+		name: "max-pending", byDefault: "1000", perTopic: true, live: true,
 		help:  "The most messages pending on one partition.",
 		value: into("COUNT", parseCount, &c.defaults.Producer.MaxPending),
 	}, {
-		name: "max-pending-across-partitions", byDefault: "50000", perTopic: true,
+		name: "max-pending-across-partitions", byDefault: "50000", perTopic: true, live: true,
 		help:  "The most messages pending on all partitions of one topic together.",
 		value: into("COUNT", parseCount, &c.defaults.Producer.MaxPendingAcrossPartitions),
 	}, {
@@ -255,7 +260,7 @@ func (c *Config) limitSettings() []*setting {
 		help:  "The most bytes pending in the whole process, including bodies that are still being read.",
 		value: into("SIZE", sizeUpTo[int64](1024), &c.MaxPendingBytes),
 	}, {
-		name: "max-message-bytes", byDefault: "4MiB", perTopic: true,
+		name: "max-message-bytes", byDefault: "4MiB", perTopic: true, live: true,
 		help:  "The largest payload.",
 		value: into("SIZE", sizeUpTo[int](1), &c.defaults.Producer.MaxMessageBytes),
 	}, {

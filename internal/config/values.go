@@ -129,7 +129,7 @@ func parseDurations(list string) (lengths []time.Duration, err error) {
 	return lengths, nil
 }
 
-func parseKeyProperty(text string) (string, error) {
+func parseOrNone(text string) (string, error) {
 	if strings.EqualFold(text, "none") {
 		return "", nil
 	}

@@ -42,7 +42,7 @@ type reader struct {
 }
 
 // assign gives each readable queue a reader.
-func (b *broker) assign(topic Topic, fromStart, renumber bool) {
+func (b *broker) assign(client backend.Client, start backend.CursorConfig, renumber bool) {
 	if b.Unreadable == nil {
 		maps.DeleteFunc(b.readers, func(id int, _ *reader) bool {
 			_, readable := b.Partitions[id]
@@ -51,8 +51,8 @@ func (b *broker) assign(topic Topic, fromStart, renumber bool) {
 	}
 	for id, partition := range b.Partitions {
 		if b.readers[id] == nil {
-			config := backend.CursorConfig{Topic: topic.settings(), Queue: id, Last: lastMessages, FromStart: fromStart, Notify: topic.Notify}
-			b.readers[id] = &reader{Cursor: topic.Client.NewCursor(config), broker: b, queue: id, partition: backend.NoPartition}
+			start.Queue = id
+			b.readers[id] = &reader{Cursor: client.NewCursor(start), broker: b, queue: id, partition: backend.NoPartition}
 		}
 		if renumber {
 			b.readers[id].partition = partition

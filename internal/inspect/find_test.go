@@ -21,7 +21,7 @@ func TestTailWorksAndFindSaysWhyNotOnABrokerWithoutLookUps(t *testing.T) {
 		if err := inspect.Find(t.Context(), topic, id, true); err == nil || !strings.Contains(err.Error(), "RocketMQ cannot look messages up") {
 			t.Errorf("find gave %v", err)
 		}
-		if err := inspect.Tail(t.Context(), topic, inspect.Options{}); err != nil || !strings.Contains(output.String(), id) {
+		if err := inspect.Tail(t.Context(), topic, inspect.Options{Last: 1}); err != nil || !strings.Contains(output.String(), id) {
 			t.Errorf("tail gave %v, and printed %q", err, &output)
 		}
 	})

@@ -48,8 +48,10 @@ func (t *tailer) catchUp(ctx context.Context) error {
 		}
 		message := r.page.Messages[0].Take()
 		r.page.Messages = r.page.Messages[1:]
-		if err := t.print(message, r.partition); err != nil {
-			return err
+		if t.choose(&message) {
+			if err := t.print(message, r.partition); err != nil {
+				return err
+			}
 		}
 		enqueue(r)
 	}

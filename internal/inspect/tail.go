@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// lastMessages is how many of each partition's messages are printed by default.
-	lastMessages   = 10
 	pollEvery      = 200 * time.Millisecond
 	discoverEvery  = time.Second
 	newTopicWait   = 2 * time.Second
@@ -47,8 +45,12 @@ func (t Topic) settings() backend.Topic {
 
 // Options say which messages Tail prints.
 type Options struct {
-	// FromStart begins at each partition's oldest message, not at its last ten.
+	// Each partition begins at its oldest message with FromStart, or else at Since unless that is zero, or else Last messages before its end.
 	FromStart bool
+	Since     time.Time
+	Last      int
+	// Key and Tag, unless they are "", choose among those messages.
+	Key, Tag string
 	// Follow goes on until the context ends. Errors go to Notify, and do not stop it.
 	Follow bool
 }
@@ -64,6 +66,21 @@ type tailer struct {
 	routeFault string
 	// held counts the bytes of all readers' pages.
 	held int
+	// read counts the messages since the start, and chosen those that were printed.
+	read, chosen int
+}
+
+// choose never hides a message that cannot be decoded, since that may be one of those wanted.
+func (t *tailer) choose(m *backend.StoredMessage) bool {
+	if m.StoredAt.Before(t.Since) && !m.StoredAt.IsZero() {
+		return false
+	}
+	t.read++
+	chosen := m.Undecodable != nil || (t.Key == "" || m.Key == t.Key) && (t.Tag == "" || m.Tag == t.Tag)
+	if chosen {
+		t.chosen++
+	}
+	return chosen
 }
 
 // Tail prints the topic's messages merged by store time, with each partition's order kept.
@@ -83,6 +100,9 @@ func Tail(ctx context.Context, topic Topic, options Options) error {
 	}
 	if err != nil {
 		return err
+	}
+	if t.chosen == 0 && t.read > 0 && !t.FromStart {
+		t.Notify(fmt.Sprintf("none of the %d messages that were read has that key or tag; go further back with -n, --since or --from-start", t.read))
 	}
 	var faults []error
 	for _, b := range t.sortedBrokers() {
@@ -159,8 +179,9 @@ func (t *tailer) adopt(holders []backend.Holder) {
 			renumber = false
 		}
 	}
+	start := backend.CursorConfig{Topic: t.settings(), Last: t.Last, Since: t.Since, FromStart: t.FromStart || t.listed, Notify: t.Notify}
 	for _, h := range holders {
-		t.brokers[h.Broker.Name].assign(t.Topic, t.FromStart || t.listed, renumber)
+		t.brokers[h.Broker.Name].assign(t.Client, start, renumber)
 	}
 	t.listed = true
 }

@@ -24,7 +24,8 @@ type Config struct {
 	// If Client is not a backend.Checker, only CloudEvents are checked.
 	Client backend.Client
 	Routes *routecache.Cache
-	Strict func(topic string) bool
+	// Strict is told whether the message comes from a spool, which may have accepted it under other settings.
+	Strict func(topic string, spooled bool) bool
 	// Refresh is how long a topic's type is used before it is read again.
 	Refresh time.Duration
 	// MaxTopics bounds the topics that are remembered. Beyond it, warnings may repeat.
@@ -99,20 +100,20 @@ func (c *Checker) Check(ctx context.Context, name string, m *producerpool.Messag
 			return err
 		}
 	}
-	if err := c.judge(t, badTag, c.rules.TagFault(m.Tag)); err != nil || m.Payload == nil {
+	if err := c.judge(t, m.FromSpool != nil, badTag, c.rules.TagFault(m.Tag)); err != nil || m.Payload == nil {
 		return err
 	}
 	if err := c.checkEvent(t, m); err != nil {
 		return err
 	}
-	return c.checkType(ctx, t, shapeOf(m), deadline)
+	return c.checkType(ctx, t, m, deadline)
 }
 
 func (c *Checker) checkEvent(t *topic, m *producerpool.Message) error {
-	if m.Payload == nil || len(m.Properties) == 0 || t.hasWarned(badEvent) && !c.config.Strict(t.name) {
+	if m.Payload == nil || len(m.Properties) == 0 || t.hasWarned(badEvent) && !c.config.Strict(t.name, m.FromSpool != nil) {
 		return nil
 	}
-	return c.judge(t, badEvent, eventFault(m))
+	return c.judge(t, m.FromSpool != nil, badEvent, eventFault(m))
 }
 
 // withRoute does nothing for a topic that does not exist. The publish that follows reports that.
@@ -135,11 +136,11 @@ func (c *Checker) withRoute(ctx context.Context, name string, deadline time.Time
 }
 
 // judge returns the fault if the topic is strict, and else logs it. The fault may be nil.
-func (c *Checker) judge(t *topic, k kind, fault *producerpool.Error) error {
+func (c *Checker) judge(t *topic, spooled bool, k kind, fault *producerpool.Error) error {
 	switch {
 	case fault == nil:
 		return nil
-	case c.config.Strict(t.name):
+	case c.config.Strict(t.name, spooled):
 		return &producerpool.Error{Code: fault.Code, Field: fault.Field, Detail: fault.Detail + " (refused because of --strict)"}
 	}
 	c.warn(t, k, "consumers cannot use a message as it is meant; --strict refuses such messages", fault)

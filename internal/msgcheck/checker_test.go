@@ -32,7 +32,7 @@ func setType(cluster *testcluster.Cluster, topic, topicType string) {
 }
 
 func start(t *testing.T, strict bool, topicType string) *gatewaytest.Gateway {
-	g := gatewaytest.Start(t, gatewaytest.Options{Checks: func(c *msgcheck.Config) { c.Strict = func(string) bool { return strict } }})
+	g := gatewaytest.Start(t, gatewaytest.Options{Checks: func(c *msgcheck.Config) { c.Strict = func(string, bool) bool { return strict } }})
 	setType(g.Cluster, "orders", topicType)
 	return g
 }
@@ -118,7 +118,7 @@ func run(t *testing.T, config testcluster.Config, strict bool, test func(*testin
 	simtest.Run(t, config, func(t *testing.T, w *simtest.World) {
 		r := &rig{World: w, sidecar: w.Sidecar(simtest.Options{NoRedis: true})}
 		r.checker = msgcheck.New(msgcheck.Config{
-			Client: r.sidecar.Client, Routes: r.sidecar.Routes, Strict: func(string) bool { return strict },
+			Client: r.sidecar.Client, Routes: r.sidecar.Routes, Strict: func(string, bool) bool { return strict },
 			Refresh: 30 * time.Second, MaxTopics: 10, Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
 		})
 		defer r.checker.Close()
@@ -251,7 +251,7 @@ func TestTheDeadlineAndCloseEndTheWaitForABroker(t *testing.T) {
 
 func TestOnlyCloudEventsAreCheckedForABrokerWithoutRules(t *testing.T) {
 	g := gatewaytest.Start(t, gatewaytest.Options{Checks: func(c *msgcheck.Config) {
-		c.Client, c.Strict = struct{ backend.Client }{c.Client}, func(string) bool { return true }
+		c.Client, c.Strict = struct{ backend.Client }{c.Client}, func(string, bool) bool { return true }
 	}})
 	setType(g.Cluster, "orders", "FIFO")
 	g.Post(orders+"/messages?tag=*", "x").Result()

@@ -57,9 +57,9 @@ type request struct {
 	at    time.Time
 }
 
-func (c *Checker) checkType(ctx context.Context, t *topic, s shape, deadline time.Time) error {
-	known := t.known.Load()
-	if known == nil && c.config.Strict(t.name) {
+func (c *Checker) checkType(ctx context.Context, t *topic, m *producerpool.Message, deadline time.Time) error {
+	s, known := shapeOf(m), t.known.Load()
+	if known == nil && c.config.Strict(t.name, m.FromSpool != nil) {
 		err := c.withRoute(ctx, t.name, deadline, func(ctx context.Context, route routecache.Route) error { return c.readType(ctx, t, route) })
 		if known = t.known.Load(); known == nil {
 			return err
@@ -78,7 +78,7 @@ func (c *Checker) checkType(ctx context.Context, t *topic, s shape, deadline tim
 	if known == nil {
 		return nil
 	}
-	return c.judge(t, wrongType, known.fault(s))
+	return c.judge(t, m.FromSpool != nil, wrongType, known.fault(s))
 }
 
 func (c *Checker) fresh(known *knownType) bool {
@@ -100,7 +100,7 @@ func (c *Checker) readType(ctx context.Context, t *topic, route routecache.Route
 	if err != nil {
 		return err
 	}
-	if topicType.Hidden != nil && c.config.Strict(t.name) {
+	if topicType.Hidden != nil && c.config.Strict(t.name, false) {
 		c.warn(t, hiddenType, "--strict cannot check messages against the topic's type", topicType.Hidden)
 	}
 	t.known.Store(&knownType{topicType, time.Now()})
@@ -135,5 +135,5 @@ func (c *Checker) serve(ctx context.Context, r request) {
 		return
 	}
 	// Only a strict topic gives an error, and it has no unchecked messages.
-	_ = c.judge(t, wrongType, t.known.Load().fault(shape(t.unchecked.Swap(0))))
+	_ = c.judge(t, false, wrongType, t.known.Load().fault(shape(t.unchecked.Swap(0))))
 }

@@ -42,6 +42,7 @@ type Batch struct {
 	Messages []producerpool.Message
 	// Skipped holds the problems of the others, by their index in the request.
 	Skipped map[int]*api.Problem
+	diversion
 	// Count includes valid and invalid messages.
 	Count int
 
@@ -74,7 +75,7 @@ func (b *Batch) Reserve(length int64) *api.Problem {
 	pool := b.builder.pipeline.config.Pool
 	b.builder.deadline = b.Start.Add(b.builder.pipeline.timeout(&b.Input))
 	if b.limit = api.MaxBatchBytes; b.form == OnePayload {
-		b.limit = pool.Settings(b.Topic).MaxMessageBytes
+		b.limit = b.builder.payloadLimit()
 	}
 	sentLimit := b.Encoding.SentLimit(b.limit)
 	size := int(length)
@@ -139,10 +140,9 @@ func (b *Batch) Build() (problem *api.Problem) {
 		return emptyBody()
 	}
 
-	b.builder.parser.Deadline, b.builder.unreserved = b.Deadline(), b.Retained
+	b.builder.parser.Deadline, b.builder.unreserved, b.builder.rules = b.Deadline(), b.Retained, b.Rules
 	if b.form == OnePayload {
-		b.Messages, b.Count = append(b.Messages, producerpool.Message{}), 1
-		problem = b.builder.fromPayload(plain, &b.Messages[0])
+		problem = b.readPayload(plain)
 	} else if problem = b.builder.checkDefaults(); problem == nil {
 		problem = b.readList(plain)
 	}
@@ -153,9 +153,28 @@ func (b *Batch) Build() (problem *api.Problem) {
 		return b.deadlineExceeded()
 	case problem != nil:
 		return problem
-	default:
-		return b.reserveRest()
 	}
+	if problem := b.reserveRest(); problem != nil {
+		return problem
+	}
+	return b.reserveDiverts()
+}
+
+func (b *Batch) readPayload(payload []byte) *api.Problem {
+	if b.Count = 1; b.divertsInvalid() {
+		// A wrong query is no fault of the payload.
+		if problem := b.builder.checkDefaults(); problem != nil {
+			return problem
+		}
+	}
+	b.Messages = append(b.Messages, producerpool.Message{})
+	problem := b.builder.fromPayload(payload, &b.Messages[0])
+	if problem == nil || !b.divertsInvalid() || !canSkip(problem) {
+		return problem
+	}
+	b.Messages[0], b.Messages = producerpool.Message{}, b.Messages[:0]
+	b.divert(0, b.builder.keepRaw(payload), problem)
+	return nil
 }
 
 // outOfMemory says too_large if the request would not fit into an idle gateway either. The pool cannot
@@ -182,24 +201,26 @@ func (b *Batch) reserveRest() *api.Problem {
 }
 
 // Send returns a result for each of Messages. A problem means that none was admitted.
-func (b *Batch) Send() ([]producerpool.Result, *api.Problem) {
-	if len(b.Messages) == 0 {
-		return nil, nil
+func (b *Batch) Send() (results []producerpool.Result, problem *api.Problem) {
+	if len(b.Messages) > 0 {
+		b.request.Messages, b.request.Deadline = b.Messages, b.Deadline()
+		b.inUse = true
+		results, problem = b.builder.pipeline.send(b.builder.ctx, &b.Input, b.Topic, &b.request)
+		// Only an acknowledgement, by a broker or the disk, proves that no write is still reading a message.
+		b.inUse = slices.ContainsFunc(results, func(r producerpool.Result) bool {
+			return !Succeeded(&r) || r.Outcome == producerpool.Queued
+		})
 	}
-	b.request.Messages, b.request.Deadline = b.Messages, b.Deadline()
-	b.inUse = true
-	results, problem := b.builder.pipeline.send(b.builder.ctx, &b.Input, &b.request)
-	// Only an acknowledgement, by a broker or the disk, proves that no write is still reading a message.
-	b.inUse = slices.ContainsFunc(results, func(r producerpool.Result) bool {
-		return !Succeeded(&r) || r.Outcome == producerpool.Queued
-	})
+	if problem == nil {
+		b.sendDiverts()
+	}
 	return results, problem
 }
 
 // Close frees the memory that the pool has not taken over. The Batch must not be used afterwards.
 func (b *Batch) Close() {
 	b.request.Reservation.Release()
-	if b.inUse || cap(b.buffer) > maxReusedBody {
+	if b.diverts.Reservation.Release(); b.inUse || cap(b.buffer) > maxReusedBody || len(b.diverting) > 0 {
 		return
 	}
 	idle := &b.builder.pipeline.idle[b.form]

@@ -32,6 +32,8 @@ type builder struct {
 	pipeline *Pipeline
 	ctx      context.Context
 	timeout  time.Duration
+	// rules begin as those of the Input. A stream's follow the settings.
+	rules Rules
 	// deadline is zero in a stream, where each message has the whole timeout.
 	deadline     time.Time
 	parser       body.Parser
@@ -111,6 +113,9 @@ func (b *builder) finish(fields *api.MessageFields, m *producerpool.Message) *ap
 		return problem
 	}
 	problem := b.prepare(m)
+	if problem == nil && b.rules.Schema != nil {
+		problem = b.checkSchema(m.Payload)
+	}
 	if problem == nil {
 		problem = b.check(m)
 	}

@@ -155,24 +155,11 @@ func ParseDuration(typed string) (time.Duration, error) {
 	return d, nil
 }
 
-// parseTime reads RFC 3339 as it arrives in a query, where a space can stand for the T or for a +.
-func parseTime(text string) (time.Time, error) {
-	clean := strings.ToUpper(text)
-	if at := len(time.DateOnly); len(clean) > at && clean[at] == ' ' {
-		clean = clean[:at] + "T" + clean[at+1:]
+func parseTime(typed string) (time.Time, error) {
+	t, ok := text.ParseTime(typed)
+	if !ok {
+		return t, fmt.Errorf("%s is not an RFC 3339 time; write one with its zone, "+
+			"such as 2030-01-31T09:00:00Z or 2030-01-31T17:00:00+08:00", Quote(typed))
 	}
-	if moment, zone, found := strings.Cut(clean, " "); found {
-		if zone = strings.TrimLeft(zone, " "); zone != "" && '0' <= zone[0] && zone[0] <= '9' {
-			zone = "+" + zone
-		}
-		clean = moment + zone
-	}
-	// strftime and PostgreSQL write the offset in the two shorter ways.
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
-		if t, err := time.Parse(layout, clean); err == nil {
-			return t, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%s is not an RFC 3339 time; write one with its zone, "+
-		"such as 2030-01-31T09:00:00Z or 2030-01-31T17:00:00+08:00", Quote(text))
+	return t, nil
 }

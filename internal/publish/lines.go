@@ -22,20 +22,32 @@ func (r *streamReader) readLines() *api.Problem {
 	}
 	defer plain.Close()
 
-	records, tooLong := r.newRecordReader(plain)
+	text, decoded := body.Text(plain)
+	charset := r.Charset
+	if decoded {
+		charset = ""
+	}
+	records, tooLong, err := r.newRecordReader(text)
+	if err != nil {
+		return r.explain(err, 1)
+	}
 	var m producerpool.Message
 	for number := int64(1); r.ctx.Err() == nil; number++ {
 		record, err := records.Next()
 		var problem *api.Problem
+		var raw []byte
 		switch {
 		case errors.Is(err, body.ErrTooLong):
 			problem = tooLong
 		case err != nil:
+			r.betweenLines = errors.Is(err, r.readErr) && !records.CutShort()
 			return r.explain(err, number)
 		case number == 1 && body.CheckText(record) != nil:
 			return Invalid("body", body.CheckText(record).Error())
+		case charset.check(record) != nil:
+			return atLine(charset.check(record), number)
 		default:
-			problem = r.build(record, number, &m)
+			raw, problem = r.build(record, number, &m)
 		}
 
 		switch {
@@ -43,12 +55,14 @@ func (r *streamReader) readLines() *api.Problem {
 			return r.noMemory
 		case problem != nil && !canSkip(problem):
 			return problem
+		case problem != nil && r.divertsInvalid():
+			err = r.divertLine(raw, atLine(problem, number), number)
 		case problem != nil && !r.skipsInvalid():
 			return atLine(problem, number)
 		case problem != nil:
 			err = r.skip(Line{Number: number, Problem: atLine(problem, number)})
 		case m.Payload != nil:
-			err = r.add(Line{Number: number}, &m, int64(cap(record))+r.held+lineOverhead)
+			err = r.add(Line{Number: number, Topic: r.Topic}, &m, int64(cap(record))+r.held+lineOverhead)
 		default:
 			r.locked(func(c *chunk) { c.nextLine = number + 1 })
 		}
@@ -69,6 +83,16 @@ func (r *streamReader) endLine() {
 	r.body.FixDeadline(false)
 }
 
+func (r *streamReader) divertLine(raw []byte, cause *api.Problem, number int64) error {
+	var m producerpool.Message
+	if failure := r.divert(raw, cause, &m); failure != nil {
+		return NotDiverted(cause, failure)
+	} else if r.noMemory != nil {
+		return r.noMemory
+	}
+	return r.add(Line{Number: number, Topic: r.rules.InvalidTopic, Problem: cause}, &m, int64(cap(raw))+r.held+lineOverhead)
+}
+
 func (r *streamReader) skip(line Line) error {
 	size := problemBytes(line.Problem)
 	if line.MayKeep = r.keptSkips < maxKeptSkips && r.buffers.Grow(size) == nil; line.MayKeep {
@@ -79,53 +103,52 @@ func (r *streamReader) skip(line Line) error {
 	return r.add(line, nil, size)
 }
 
-func (r *streamReader) newRecordReader(plain io.Reader) (records *body.Reader, tooLong *api.Problem) {
-	payload := r.pipeline.config.Pool.Settings(r.Topic).MaxMessageBytes
+func (r *streamReader) newRecordReader(text io.Reader) (records *body.Reader, tooLong *api.Problem, err error) {
+	payload := r.payloadLimit()
 	switch r.Options.Format {
 	case "lines":
-		return body.Lines(plain, payload+len(body.BOM+"\r\n"), r), tooLarge("payload", payload, hintLargePayload)
+		return body.Lines(text, payload+len(body.BOM+"\r\n"), r), tooLarge("payload", payload, hintLargePayload), nil
 	case "array":
-		return body.Elements(plain, payload, r), tooLarge("payload", payload, hintLargePayload)
+		records, err = body.ElementsAt(text, r.ArrayAt, payload, r)
+		return records, tooLarge("payload", payload, hintLargePayload), err
 	default:
 		limit := max(api.MaxBatchBytes, 2*payload)
-		return body.Lines(plain, limit, r), tooLarge("", limit, "put each message on a line of its own")
+		return body.Lines(text, limit, r), tooLarge("", limit, "put each message on a line of its own"), nil
 	}
 }
 
-// build leaves the message without a payload if the line is blank.
-func (r *streamReader) build(record []byte, number int64, m *producerpool.Message) *api.Problem {
-	switch r.Options.Format {
-	case "lines":
-		if number == 1 {
-			record = body.TrimBOM(record)
-		}
-		if bare, ok := bytes.CutSuffix(record, []byte("\n")); ok {
-			record = bytes.TrimSuffix(bare, []byte("\r"))
-		}
-		if len(record) == 0 {
-			return nil
-		}
-		return r.fromPayload(record, m)
-
-	case "array":
+// build leaves the message without a payload if the line is blank. raw is what is diverted after a problem.
+func (r *streamReader) build(record []byte, number int64, m *producerpool.Message) (raw []byte, problem *api.Problem) {
+	if r.Options.Format == "array" {
 		r.parser.Reset(record)
 		payload, err := r.parser.Value().Raw()
 		if err = errors.Join(r.parser.End(), err); err != nil {
-			return Invalid("payload", err.Error())
+			return record, Invalid("payload", err.Error())
 		}
-		return r.fromPayload(payload, m)
-
-	default:
-		if len(bytes.TrimSpace(body.TrimBOM(record))) == 0 {
-			return nil
-		}
-		r.parser.Reset(record)
-		problem := r.fromObject(m)
-		if err := r.parser.End(); err != nil {
-			return Invalid("", fmt.Sprintf(`%v; put one object such as {"text":"hello"} on each line, or use format=lines`, err))
-		}
-		return problem
+		return record, r.fromPayload(payload, m)
 	}
+	line := record
+	if number == 1 {
+		line = body.TrimBOM(line)
+	}
+	if bare, ok := bytes.CutSuffix(line, []byte("\n")); ok {
+		line = bytes.TrimSuffix(bare, []byte("\r"))
+	}
+	switch {
+	case len(line) == 0:
+		return nil, nil
+	case r.Options.Format == "lines":
+		return line, r.fromPayload(line, m)
+	case len(bytes.TrimSpace(body.TrimBOM(line))) == 0:
+		return nil, nil
+	}
+	raw = r.keepRaw(line)
+	r.parser.Reset(record)
+	problem = r.fromObject(m)
+	if err := r.parser.End(); err != nil {
+		problem = Invalid("", fmt.Sprintf(`%v; put one object such as {"text":"hello"} on each line, or use format=lines`, err))
+	}
+	return raw, problem
 }
 
 func atLine(problem *api.Problem, number int64) *api.Problem {

@@ -13,6 +13,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/body"
+	"mqgateway/internal/schema"
 	"mqgateway/producerpool"
 )
 
@@ -61,13 +62,27 @@ type Input struct {
 	// Transaction is the ID under which a single message is to be prepared, or "".
 	Transaction string
 	// These say where in its payload a message's field is, if the message does not give the field.
-	KeyFrom, TagFrom, IdempotencyKeyFrom *Source
+	KeyFrom, TagFrom, IdempotencyKeyFrom, LookupKeysFrom *Source
+	// ArrayAt is where a stream's body has its array.
+	ArrayAt body.Pointer
+	// EventProperties is set if the body may be a batch of CloudEvents. Each event gets them.
+	EventProperties []api.Property
+	Rules           Rules
+	Charset         Charset
 	// FallbackKey, if set, gives the key of a message that still has none after KeyFrom.
 	FallbackKey func(payload []byte) (string, *api.Problem)
 	Trace       Trace
 	Encoding    body.Encoding
 	// Retained is the size of the text that the strings above are slices of. A message keeps all of it in memory.
 	Retained int64
+}
+
+// Rules are the settings of a topic that no request can change.
+type Rules struct {
+	// Schema is nil if any payload will do.
+	Schema *schema.Schema
+	// InvalidTopic gets the diverted messages. It may be "".
+	InvalidTopic string
 }
 
 // Trace is the W3C trace context of a request.
@@ -90,8 +105,8 @@ func (p *Pipeline) timeout(in *Input) time.Duration {
 }
 
 // send is the only call of the next stage. A problem means that the whole request was refused.
-func (p *Pipeline) send(ctx context.Context, in *Input, request *producerpool.Request) ([]producerpool.Result, *api.Problem) {
-	request.Topic, request.Queued, request.Spool = in.Topic, in.Options.Ack == api.AckQueued, in.spooled()
+func (p *Pipeline) send(ctx context.Context, in *Input, topic string, request *producerpool.Request) ([]producerpool.Result, *api.Problem) {
+	request.Topic, request.Queued, request.Spool = topic, in.Options.Ack == api.AckQueued, in.spooled()
 	request.WhenDown, request.OnUnknown = producerpool.WhenDown(in.Options.WhenDown), producerpool.OnUnknown(in.Options.OnUnknown)
 	var next Publisher = p.config.Pool
 	if p.config.Next != nil {

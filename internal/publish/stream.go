@@ -25,11 +25,13 @@ type StreamBody interface {
 	FixDeadline(bool)
 }
 
-// A Line is the result of one message of a stream.
+// A Line is the result of one message of a stream, or of a diverted one of a batch.
 type Line struct {
 	// Number counts from 1, and includes blank lines.
 	Number int64
-	// Result is nil if the line was skipped. Problem then says why.
+	// Topic is where the message was sent. It is "" and Result is nil if the line was skipped.
+	// Problem says why it was skipped or diverted.
+	Topic   string
 	Result  *producerpool.Result
 	Problem *api.Problem
 	// MayKeep is set if the stream has reserved memory for the Problem until its end.
@@ -46,6 +48,11 @@ type Stream struct {
 	Permit func(messages int) (chunkLines int, problem *api.Problem)
 	// Report gets each line that is not blank, in order, as soon as its chunk has its results.
 	Report func(Line)
+	// Begin is called once the stream is sure to begin, and Flush after each chunk. A problem of Flush stops the stream.
+	Begin func()
+	Flush func() *api.Problem
+	// PresentRules is called whenever input has arrived, because a stream can outlast its settings.
+	PresentRules func() Rules
 
 	// NextLine is the first line that was not admitted, or 0 if the stream was refused before it began.
 	NextLine int64
@@ -56,7 +63,7 @@ type Stream struct {
 	reader   *streamReader
 }
 
-// NewStream returns a Stream whose exported fields up to Report must be set before Run.
+// NewStream returns a Stream whose exported fields up to PresentRules must be set before Run.
 func (p *Pipeline) NewStream() *Stream { return &Stream{pipeline: p} }
 
 // Timeout is the time that each message has.
@@ -79,6 +86,7 @@ func (s *Stream) Run(ctx context.Context) *api.Problem {
 		s.Refused = 1
 		return ProblemOf(err)
 	}
+	s.Begin()
 	s.reader = r
 	go r.run()
 
@@ -98,10 +106,14 @@ func (s *Stream) Run(ctx context.Context) *api.Problem {
 			if failed, problem := s.send(ctx, c); failed || problem != nil {
 				return problem
 			}
+			c.lines, c.messages = nil, nil // Their memory has been released, and the flush may take long.
+			if problem := s.Flush(); problem != nil {
+				return problem
+			}
 			if c.panicked != nil {
 				panic(c.panicked)
 			}
-			if c.problem != nil {
+			if c.problem != nil && !r.betweenLines {
 				s.Refused = 1
 			}
 			if c.last {
@@ -138,18 +150,20 @@ func (s *Stream) send(ctx context.Context, c *chunk) (failed bool, problem *api.
 	var results []producerpool.Result
 	if len(c.messages) > 0 {
 		if problem = s.permit(s.reader, len(c.messages)); problem == nil {
-			results, problem = s.pipeline.send(ctx, &s.Input, &producerpool.Request{
+			results, problem = s.pipeline.send(ctx, &s.Input, c.topic, &producerpool.Request{
 				Messages: c.messages, Deadline: time.Now().Add(s.reader.timeout), Wait: true, Reservation: c.memory,
 			})
 		}
 		if problem != nil {
-			s.Refused = len(c.messages)
+			if s.Refused = len(c.messages); c.topic != s.Topic {
+				problem = NotDiverted(c.lines[0].Problem, problem)
+			}
 			return false, problem
 		}
 	}
 	s.NextLine = max(s.NextLine, c.nextLine)
 	for _, line := range c.lines {
-		if line.Problem == nil {
+		if line.Topic != "" {
 			line.Result, results = &results[0], results[1:]
 			failed = failed || !Succeeded(line.Result)
 		}

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,9 @@ const (
 
 // A chunk is consecutive lines of a stream.
 type chunk struct {
-	// lines leaves out the blank ones. Each line without a Problem has the next of messages.
+	// topic is that of all its messages. So a diverted line waits for the lines before it, and holds up those after it.
+	topic string
+	// lines leaves out the blank ones. Each line with a Topic has the next of messages.
 	lines    []Line
 	messages []producerpool.Message
 	// nextLine follows the chunk's last line; it is 0 while the chunk has none.
@@ -40,6 +43,8 @@ type streamReader struct {
 	builder
 	body    StreamBody
 	buffers streamMemory
+	// presentRules is the stream's.
+	presentRules func() Rules
 	// chunkLines follows the caller's rate.
 	chunkLines atomic.Int64
 	// lineMemory is for a line that needs more than the read window, while that line is being read.
@@ -47,6 +52,8 @@ type streamReader struct {
 	keptSkips  int
 	// readErr is the body's own error, which a decompressor may replace.
 	readErr error
+	// betweenLines is set if that error cost no message.
+	betweenLines bool
 
 	// offered tells the stream that the chunk is worth taking, and taken says that it has been taken.
 	offered, taken chan struct{}
@@ -58,8 +65,8 @@ type streamReader struct {
 
 func newStreamReader(ctx context.Context, s *Stream) *streamReader {
 	r := &streamReader{
-		builder: builder{Input: &s.Input, pipeline: s.pipeline, ctx: ctx, timeout: s.Timeout()},
-		body:    s.Body, buffers: streamMemory{pipeline: s.pipeline}, filling: &chunk{},
+		builder: builder{Input: &s.Input, pipeline: s.pipeline, ctx: ctx, timeout: s.Timeout(), rules: s.Rules},
+		body:    s.Body, buffers: streamMemory{pipeline: s.pipeline}, filling: &chunk{}, presentRules: s.PresentRules,
 		offered: make(chan struct{}, 1), taken: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	r.memory = r
@@ -90,6 +97,7 @@ func (r *streamReader) Read(p []byte) (n int, err error) {
 	})
 	if r.readErr == nil {
 		n, r.readErr = r.body.Read(p)
+		r.rules = r.presentRules()
 	}
 	return n, r.readErr
 }
@@ -134,16 +142,17 @@ func (r *streamReader) handOver() error {
 
 // add puts a line into the chunk, or waits to begin another chunk with it. The message is nil for a skipped line.
 func (r *streamReader) add(line Line, m *producerpool.Message, size int64) error {
+	topic := cmp.Or(line.Topic, r.Topic)
 	put := func(c *chunk) {
 		if c.lines = append(c.lines, line); m != nil {
 			c.messages = append(c.messages, *m)
 		}
-		c.nextLine, c.bytes = line.Number+1, c.bytes+size
+		c.topic, c.nextLine, c.bytes = topic, line.Number+1, c.bytes+size
 	}
 	added, begun := false, false
 	r.locked(func(c *chunk) {
 		begun = c.memory != nil
-		full := int64(len(c.lines)) >= r.chunkLines.Load() || c.bytes >= maxChunkBytes
+		full := int64(len(c.lines)) >= r.chunkLines.Load() || c.bytes >= maxChunkBytes || c.topic != topic
 		if added = begun && !full && c.memory.Grow(size) == nil; added {
 			put(c)
 		}
@@ -159,7 +168,7 @@ func (r *streamReader) add(line Line, m *producerpool.Message, size int64) error
 	memory := r.lineMemory
 	if r.lineMemory = nil; memory == nil {
 		var err error
-		if memory, err = r.pipeline.config.Pool.Reserve(r.ctx, r.Topic, size+r.Retained, r.waitUntil(), true); err != nil {
+		if memory, err = r.pipeline.config.Pool.Reserve(r.ctx, topic, size+r.Retained, r.waitUntil(), true); err != nil {
 			return ProblemOf(err)
 		}
 	}

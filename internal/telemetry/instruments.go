@@ -27,7 +27,7 @@ type instruments struct {
 	brokerUp, spoolMessages, spoolBytes metric.Int64ObservableGauge
 	spoolOldest                         metric.Float64ObservableGauge
 
-	transactions, transactionChecks metric.Int64ObservableCounter
+	transactions, transactionChecks, callerMessages metric.Int64ObservableCounter
 }
 
 func registerInstruments(meter metric.Meter, config MetricsConfig) error {
@@ -67,6 +67,7 @@ func registerInstruments(meter metric.Meter, config MetricsConfig) error {
 		spoolDead:     counter("gateway.spool.dead", "Spooled messages that were refused for good, and kept as dead letters."),
 		spoolDamaged:  counter("gateway.spool.damaged", "Records and files of the spool that were found damaged or missing."),
 
+		callerMessages:    counter("gateway.caller.messages", "Messages by the name of the caller's token, and by what the reply said."),
 		transactions:      counter("gateway.transactions", "Transactions by the state that they reached, and by who caused that."),
 		transactionChecks: counter("gateway.transaction.checks", "Questions to the application, by its answer. A failure counts as unknown."),
 	}
@@ -77,6 +78,7 @@ func registerInstruments(meter metric.Meter, config MetricsConfig) error {
 func (in *instruments) observe(_ context.Context, observer metric.Observer) error {
 	routes := in.Counters.routes
 	in.observeState(observer)
+	in.observeCallers(observer)
 	if in.Spool != nil {
 		in.observeSpool(observer)
 	}

@@ -24,8 +24,9 @@ import (
 
 // Counters count the events of the send path. Each costs an atomic addition, and no call to the SDK.
 type Counters struct {
-	routes *routecache.Cache
-	labels topicLabels
+	routes  *routecache.Cache
+	labels  topicLabels
+	callers callerCounts
 	// failedDurations maps error codes to *histogram. It has no topic label, because each pair would add 20 series.
 	failedDurations sync.Map
 	answers         map[transaction.Decision]*atomic.Int64

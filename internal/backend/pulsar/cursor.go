@@ -54,8 +54,14 @@ func (r *cursor) Extend(ctx context.Context, broker routecache.Broker) (err erro
 // place moves to the last messages. If the newest ledger has too few entries, it counts from the oldest.
 func (r *cursor) place(ctx context.Context) error {
 	wanted := r.config.Last
-	if r.end.Entry < 0 {
+	switch {
+	case r.end.Entry < 0:
 		r.placed = true
+		return nil
+	case !r.config.Since.IsZero():
+		return r.placeAtTime(ctx)
+	case wanted == 0:
+		r.next, r.placed = wire.Position{Ledger: r.end.Ledger, Entry: r.end.Entry + 1}, true
 		return nil
 	}
 	fallback := wire.Position{Ledger: r.end.Ledger, Entry: max(r.end.Entry-int64(wanted)+1, 0)}
@@ -70,7 +76,7 @@ func (r *cursor) place(ctx context.Context) error {
 		}
 		var recent []counted
 		bytes, total := 0, 0
-		err := r.read(ctx, start, wanted*100, func(e *readEntry) bool {
+		err := r.read(ctx, start, min(wanted*100, searchAhead), func(e *readEntry) bool {
 			recent, total, bytes = append(recent, counted{e.position, int(e.count())}), total+int(e.count()), bytes+e.bytes
 			for len(recent) > 1 && total-recent[0].messages >= wanted {
 				recent, total = recent[1:], total-recent[0].messages
@@ -87,6 +93,22 @@ func (r *cursor) place(ctx context.Context) error {
 	}
 	r.placed = true
 	return nil
+}
+
+func (r *cursor) placeAtTime(ctx context.Context) error {
+	s, err := r.client.subscribe(ctx, r.watcher.broker, oldest)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if err := s.seek(ctx, r.config.Since.Add(-seekSlack)); err != nil {
+		return err
+	}
+	before, _, err := s.bounds(ctx)
+	if err == nil {
+		r.next, r.placed = wire.Position{Ledger: before.Ledger, Entry: before.Entry + 1}, true
+	}
+	return err
 }
 
 func (r *cursor) read(ctx context.Context, start wire.Position, ahead int, visit func(*readEntry) bool) error {

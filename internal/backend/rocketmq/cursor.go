@@ -16,6 +16,8 @@ const (
 	readerGroup = "TOOLS_CONSUMER"
 	// pullWithSubscription, as the only flag, needs no heartbeat and commits no offset.
 	pullWithSubscription = "4"
+	// afterShrinking is how far before its new end a queue that has shrunk is read on.
+	afterShrinking = 10
 )
 
 // A cursor reads one queue by offset.
@@ -45,17 +47,26 @@ func (r *cursor) Extend(ctx context.Context, broker routecache.Broker) (err erro
 	if err != nil {
 		return err
 	}
-	r.shrunkBelow = r.next
-	if r.next = min(first, r.end); r.started || !r.FromStart {
-		r.next = max(r.next, r.end-int64(r.Last))
+	start := r.end - int64(r.Last)
+	switch {
+	case r.started:
+		start = r.end - afterShrinking
+	case r.FromStart:
+		start = first
+	case !r.Since.IsZero():
+		// Among messages of the same millisecond, a broker may name any.
+		before := strconv.FormatInt(max(r.Since.UnixMilli()-1, 0), 10)
+		if start, err = r.offset(ctx, wire.RequestOffsetAtTime, wire.Field{Name: "timestamp", Value: before}); err != nil {
+			return err
+		}
 	}
-	r.started = true
+	r.shrunkBelow, r.next, r.started = r.next, min(max(first, start), r.end), true
 	return nil
 }
 
-func (r *cursor) offset(ctx context.Context, code int) (int64, error) {
+func (r *cursor) offset(ctx context.Context, code int, more ...wire.Field) (int64, error) {
 	c := r.client
-	reply, err := c.callBroker(ctx, r.broker, code, c.queueFields(r.broker.Name, r.Topic.Name, r.Queue), nil)
+	reply, err := c.callBroker(ctx, r.broker, code, append(c.queueFields(r.broker.Name, r.Topic.Name, r.Queue), more...), nil)
 	if err != nil {
 		return 0, err
 	}

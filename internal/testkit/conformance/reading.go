@@ -18,6 +18,13 @@ func pulls(s *session) {
 	s.awaitCount(0, 40)
 	s.awaitCount(1, 3)
 	equal(s, "oldest offset", s.offset(wire.RequestMinOffset, 0), 0)
+	offsetAt := func(queue int, millis int64) int64 {
+		offset, err := s.ok(s.ask(request(wire.RequestOffsetAtTime, "topic", s.topic, "queueId", queue, "timestamp", millis))).Fields.Int("offset")
+		s.check(err)
+		return offset
+	}
+	equal(s, "offset at an early time, and in an empty queue", [2]int64{offsetAt(0, 1), max(offsetAt(2, 1), 0)}, [2]int64{0, 0})
+	equal(s, "whether a late time gives the end, or the last message", offsetAt(0, math.MaxInt64/2) >= 39, true)
 
 	for _, c := range []struct{ queue, offset, limit, code, count, next, end int }{
 		{0, 5, 3, wire.ReplySuccess, 3, 8, 40},

@@ -2,6 +2,7 @@
 package contract
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,6 +51,7 @@ func Run(t *testing.T, target Target) {
 	for name, test := range map[string]func(*session){
 		"single messages": singles, "batches": batches, "streams": streams, "keys": keys, "delays": delays, "compression": compression,
 		"pending limits": pendingLimits, "idempotency keys": idempotencyKeys, "spool": spool, "growth": growth, "cold start": coldStart,
+		"a reply for each line": answers, "senders": senders,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -104,7 +106,11 @@ func (g gateway) do(method, path, body string) (r reply) {
 	}
 	if err == nil {
 		text, readErr := io.ReadAll(response.Body)
-		r.text, err = fmt.Sprintf("%d %.600s", response.StatusCode, text), errors.Join(readErr, json.Unmarshal(text, &r), response.Body.Close())
+		r.text = fmt.Sprintf("%d %.600s", response.StatusCode, text)
+		if response.Header.Get("Content-Type") == "application/x-ndjson" { // Its lines become the Results.
+			text = fmt.Appendf(nil, `{"results":[%s]}`, bytes.ReplaceAll(bytes.TrimSpace(text), []byte("\n"), []byte(",")))
+		}
+		err = errors.Join(readErr, json.Unmarshal(text, &r), response.Body.Close())
 	}
 	if err != nil {
 		g.Errorf("%s %.100s: %v", method, path, err)

@@ -110,7 +110,7 @@ func Start(t testing.TB, options Options) *Gateway {
 	})
 
 	checker := msgcheck.New(changed(options.Checks, msgcheck.Config{
-		Client: client, Routes: g.Routes, Strict: func(string) bool { return false }, Refresh: 30 * time.Second, MaxTopics: 100, Logger: logger,
+		Client: client, Routes: g.Routes, Strict: func(string, bool) bool { return false }, Refresh: 30 * time.Second, MaxTopics: 100, Logger: logger,
 	}))
 	t.Cleanup(checker.Close)
 

@@ -3,6 +3,7 @@ package gatewaytest
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -51,6 +52,9 @@ func conform(request *http.Request, reply *Reply) error {
 			}
 			return nil
 		}
+		if reply.Header.Get("Content-Type") == "application/x-ndjson" {
+			return d.conformLines(reply)
+		}
 		return openapi3filter.ValidateResponse(request.Context(), &openapi3filter.ResponseValidationInput{
 			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: request, Route: d.operations[pattern]},
 			Status:                 reply.Status,
@@ -67,6 +71,23 @@ func conform(request *http.Request, reply *Reply) error {
 		return err
 	}
 	return d.spec.Components.Schemas["Problem"].Value.VisitJSON(problem)
+}
+
+// conformLines checks the reply to reply=each, which OpenAPI can describe only in words.
+func (d *description) conformLines(reply *Reply) error {
+	lines := bytes.Split(bytes.TrimSuffix(reply.Body, []byte("\n")), []byte("\n"))
+	for i, line := range lines {
+		name := "Result"
+		if i == len(lines)-1 {
+			name = "StreamEnd"
+		}
+		var value any
+		err := json.Unmarshal(line, &value)
+		if err = errors.Join(err, d.spec.Components.Schemas[name].Value.VisitJSON(value)); err != nil {
+			return fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	return nil
 }
 
 // wantsNoBody recognises reply=none, which OpenAPI can describe only in words.

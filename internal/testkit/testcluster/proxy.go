@@ -25,7 +25,7 @@ func (p *Proxy) handle(r *Request) *wire.Frame {
 		if reply = p.checkType(r); reply == nil {
 			reply = p.forward(r, r.Fields.Get(wire.SendBroker))
 		}
-	case r.Code == wire.RequestPull, r.Code == wire.RequestMinOffset, r.Code == wire.RequestMaxOffset:
+	case r.Code == wire.RequestPull, r.Code == wire.RequestMinOffset, r.Code == wire.RequestMaxOffset, r.Code == wire.RequestOffsetAtTime:
 		reply = p.forward(r, r.Fields.Get(wire.FieldBroker))
 	default:
 		return refusal(wire.ReplyNotSupported, " request type %d not supported", r.Code)

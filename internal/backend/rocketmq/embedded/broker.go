@@ -133,7 +133,7 @@ func (b *Broker) handleOther(r *Request) *wire.Frame {
 		return b.pull(r)
 	case wire.RequestQueryMessage:
 		return b.query(r)
-	case wire.RequestMinOffset, wire.RequestMaxOffset:
+	case wire.RequestMinOffset, wire.RequestMaxOffset, wire.RequestOffsetAtTime:
 		return b.offset(r)
 	case wire.RequestViewMessage:
 		return b.viewHalf(r)

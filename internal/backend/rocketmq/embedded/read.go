@@ -23,6 +23,11 @@ func (b *Broker) offset(r *Request) *wire.Frame {
 		return r.refuseBadField()
 	case r.Code == wire.RequestMinOffset:
 		return success(numberField("offset", q.first))
+	case r.Code == wire.RequestOffsetAtTime:
+		at := r.int64("timestamp")
+		if i := slices.IndexFunc(q.records, func(m *record) bool { return m.StoredAt >= at }); i >= 0 {
+			return success(numberField("offset", q.first+int64(i)))
+		}
 	}
 	return success(numberField("offset", q.next()))
 }

@@ -8,6 +8,7 @@ const (
 	RequestQueryMessage     = 12
 	RequestCreateTopic      = 17
 	RequestBrokerConfig     = 26
+	RequestOffsetAtTime     = 29
 	RequestMaxOffset        = 30
 	RequestMinOffset        = 31
 	RequestViewMessage      = 33
