@@ -115,7 +115,7 @@ func TestExamplesPassTheirLinters(t *testing.T) {
 		succeed(t, command(t, require(t, "shellcheck", "shellcheck"), inRepository("examples/publish.sh")))
 	})
 	t.Run("python", func(t *testing.T) {
-		files := []string{inRepository("examples/publish.py"), inRepository("examples/orders.py")}
+		files := []string{inRepository("examples/publish.py"), inRepository("examples/orders.py"), inRepository("examples/stream.py")}
 		for _, file := range files {
 			lintPython(t, file)
 		}
@@ -126,7 +126,10 @@ func TestExamplesPassTheirLinters(t *testing.T) {
 		check(t, err)
 		succeed(t, command(t, filepath.Join(modules, ".bin", "tsc"), "--noEmit", "--allowJs", "--checkJs", "--strict",
 			"--noUnusedLocals", "--noUncheckedIndexedAccess", "--skipLibCheck", "--module", "nodenext", "--target", "es2022", "--lib", "es2022",
-			"--typeRoots", filepath.Join(modules, "@types"), "--types", "node", inRepository("examples/publish.mjs")))
+			"--typeRoots", filepath.Join(modules, "@types"), "--types", "node", inRepository("examples/publish.mjs"), inRepository("examples/stream.mjs")))
+		eslint := command(t, filepath.Join(modules, ".bin", "eslint"), "--config", "e2e/clients/eslint.config.cjs", "--max-warnings", "0", "examples", "internal", "e2e")
+		eslint.Dir, eslint.Env = inRepository(""), append(eslint.Env, "NODE_PATH="+modules)
+		succeed(t, eslint)
 	})
 	t.Run("php", func(t *testing.T) {
 		succeed(t, command(t, require(t, "php", "php-cli"), "-n", "-l", inRepository("examples/publish.php")))
@@ -139,6 +142,6 @@ func TestExamplesPassTheirLinters(t *testing.T) {
 
 func lintPython(t *testing.T, file string) {
 	t.Helper()
-	succeed(t, python(t, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "E,F,W,I,B,UP,ANN,RUF", file))
+	succeed(t, python(t, "-m", "ruff", "check", "--isolated", "--no-cache", "--target-version", "py310", "--select", "E,F,W,I,B,UP,ANN,RUF", file))
 	succeed(t, python(t, "-m", "ruff", "format", "--isolated", "--no-cache", "--diff", file))
 }
