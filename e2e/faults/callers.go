@@ -51,6 +51,7 @@ func (t *scheduleRun) newCallers() (callers []*caller) {
 		add(t.topics.main, g, 40, (*caller).single)
 		add(t.topics.main, g, 200, (*caller).batch)
 		add(t.topics.main, g, 800, (*caller).stream)
+		add(t.topics.main, g, 600, (*caller).confirm)
 		add(t.topics.main, g, 150, (*caller).enqueue)
 		add(t.topics.main, g, 60, (*caller).idempotent)
 		add(t.topics.main, g, 200, (*caller).misbehave)
@@ -118,9 +119,13 @@ type answer struct {
 }
 
 // post returns the attempt as the reply's top level describes it.
-func (c *caller) post(ctx context.Context, gateway int, route string, query url.Values, body io.Reader) (a attempt, reply answer) {
+func (c *caller) post(ctx context.Context, gateway int, route string, query url.Values, body io.Reader) (attempt, answer) {
+	return c.postAndRead(ctx, gateway, route, query, body, func(from *json.Decoder, reply *answer) error { return from.Decode(reply) })
+}
+
+func (c *caller) postAndRead(ctx context.Context, gateway int, route string, query url.Values, body io.Reader, read func(*json.Decoder, *answer) error) (a attempt, reply answer) {
 	a = attempt{gateway: gateway, period: period{began: time.Now()}, timed: true, spooled: query.Get("ack") == spooled}
-	err := c.exchange(ctx, c.owner.gateways[gateway].API.URL("/v1/topics/"+c.topic+route+"?"+query.Encode()), body, &reply)
+	err := c.exchange(ctx, c.owner.gateways[gateway].API.URL("/v1/topics/"+c.topic+route+"?"+query.Encode()), body, func(from *json.Decoder) error { return read(from, &reply) })
 	a.ended = time.Now()
 	failure, ok := errors.AsType[*net.OpError](err)
 	switch {
@@ -132,7 +137,7 @@ func (c *caller) post(ctx context.Context, gateway int, route string, query url.
 	return a.with(reply), reply
 }
 
-func (c *caller) exchange(ctx context.Context, target string, body io.Reader, reply *answer) error {
+func (c *caller) exchange(ctx context.Context, target string, body io.Reader, read func(*json.Decoder) error) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, body)
 	if err != nil {
 		return err
@@ -142,7 +147,7 @@ func (c *caller) exchange(ctx context.Context, target string, body io.Reader, re
 		return err
 	}
 	defer response.Body.Close()
-	return json.NewDecoder(response.Body).Decode(reply)
+	return read(json.NewDecoder(response.Body))
 }
 
 func (a attempt) with(result answer) attempt {
