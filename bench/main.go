@@ -135,6 +135,17 @@ func compare(ctx context.Context, r *rig, o options) error {
 		if w.backlog {
 			entries = []entry{{w.name, r.gateway, w}, {"batch", r.gateway, workloads()[2]}}
 		}
+		switch {
+		case w.blocksUnderWay == 1:
+			entries = []entry{{w.name, r.gateway, w}, {"alone", r.gateway, workloads()[3]}}
+		case w.blocksUnderWay > 1:
+			entries = []entry{{w.name, r.gateway, w}}
+			for _, c := range slices.Backward(r.contenders) {
+				if c.stores {
+					entries = append(entries, entry{c.name, c, plain})
+				}
+			}
+		}
 		if w.transactional { // The broker has other code for these.
 			if _, err := race(ctx, r, options{laps: min(1, int(o.warmUp)), lap: o.warmUp}, entries); err != nil {
 				return fmt.Errorf("warm-up: %w", err)

@@ -30,6 +30,8 @@ type workload struct {
 	// transactional makes each connection prepare and commit in turn. Only the commits count as replies.
 	transactional bool
 	noRedis       bool
+	// blocksUnderWay is set for one stream with reply=each, whose body is written again and again.
+	blocksUnderWay int
 }
 
 func payload(size int) []byte { return bytes.Repeat([]byte("0123456789abcdef"), size/16+1)[:size] }
@@ -52,11 +54,19 @@ func workloads() []workload {
 		w.route, w.messages, w.connections = "batch", 100, 8
 		w.body = []byte(`{"messages":[` + strings.Repeat(object+",", 99) + object + `]}`)
 	})
+	each := func(name, title string, lines, blocks int) workload {
+		return compared(name, title, func(w *workload) {
+			w.route, w.connections, w.blocksUnderWay = "stream?reply=each", 1, blocks
+			w.messages, w.body = int64(lines), []byte(strings.Repeat(object+"\n", lines))
+		})
+	}
 	return []workload{
 		single,
 		compared("keyed", "one 1 KiB message a request, 1,000 keys", func(w *workload) { w.route += "?key={key}" }),
 		batch,
 		compared("alone", single.title, func(w *workload) { w.connections = 1 }),
+		each("each", "1 KiB lines on one stream with reply=each, beside single", 50, 40),
+		each("each-alone", "one 1 KiB line at a time on a stream with reply=each, beside alone", 1, 1),
 
 		variant("stream", func(w *workload) {
 			w.route, w.messages, w.connections, w.body = "stream", 1000, 8, []byte(strings.Repeat(object+"\n", 1000))

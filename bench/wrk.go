@@ -24,6 +24,9 @@ type load struct {
 
 // runWrk applies a workload to a server, and fails unless every request succeeded.
 func (r *rig) runWrk(ctx context.Context, w workload, server *harness.Endpoint, length time.Duration) (load, error) {
+	if w.blocksUnderWay > 0 {
+		return runEach(ctx, w, server, length)
+	}
 	body := filepath.Join(r.scratch, "body")
 	if err := os.WriteFile(body, w.body, 0o600); err != nil {
 		return load{}, err
