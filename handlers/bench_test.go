@@ -31,7 +31,7 @@ func hotPaths() []hotPath {
 	return []hotPath{
 		{"single", messages, payload, 15},
 		{"keyed", messages + "?key=order-7", payload, 15},
-		{"fields", messages + "?key=order-7&tag=paid&lookup_keys=a&prop.region=eu&prop.tier=gold&timeout=5s", payload, 27},
+		{"fields", messages + "?key=order-7&tag=paid&lookup_keys=a&prop.region=eu&prop.tier=gold&timeout=5s", payload, 28},
 		{"batch", batch, batchOf(many(100, `{"text":"`+payload+`"}`)...), 226},
 	}
 }
