@@ -1,12 +1,11 @@
 package idempotency
 
 import (
+	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
 // FuzzRecord reads its input as what Redis answers to a claim.

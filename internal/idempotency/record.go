@@ -24,9 +24,9 @@ type record struct {
 	// Since is when the first attempt began.
 	Since int64 `json:"since"`
 	// Delay is the longest delay of any attempt.
-	Delay int64 `json:"delay,omitempty"`
+	Delay int64 `json:"delay"`
 	// MaybeStored is set by an attempt whose outcome is unknown, and never cleared.
-	MaybeStored bool `json:"doubted,omitempty"`
+	MaybeStored bool `json:"doubted"`
 	// Brokers are those that such an attempt may have reached.
 	Brokers []string `json:"brokers,omitempty"`
 	Stored  *receipt `json:"stored,omitempty"`
@@ -41,7 +41,7 @@ type receipt struct {
 	Broker      string `json:"broker"`
 	Queue       int    `json:"queue"`
 	Offset      int64  `json:"offset"`
-	DeliverAt   int64  `json:"deliver_at,omitempty"`
+	DeliverAt   int64  `json:"deliver_at"`
 	Unconfirmed string `json:"unconfirmed,omitempty"`
 	Recall      string `json:"recall,omitempty"`
 	Position    string `json:"position,omitempty"`

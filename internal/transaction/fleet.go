@@ -1,8 +1,8 @@
 package transaction
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
@@ -59,16 +58,15 @@ type swapResult struct {
 
 // swap writes the record if Redis still has the one with that stamp.
 func (f *fleet) swap(k key, stamp string, r *record, withDue bool) swapResult {
-	const usualBytes = 400
 	if r.LeaseEndsAtTTL = 0; r.Owner != 0 {
 		r.LeaseEndsAtTTL = r.expires.Sub(r.leaseEnds).Milliseconds()
 	}
 	newStamp := strconv.FormatUint(rand.Uint64()|1<<63, 16)
-	value := bytes.NewBuffer(append(make([]byte, 0, usualBytes), newStamp...))
-	if err := json.MarshalWrite(value, r); err != nil {
+	text, err := json.Marshal(r)
+	if err != nil {
 		return f.failed(err)
 	}
-	cmd := &command{dueList: dueList{group: r.Group}, key: k, stamp: stamp, value: value.Bytes(), ttl: max(time.Until(r.expires).Milliseconds(), 1)}
+	cmd := &command{dueList: dueList{group: r.Group}, key: k, stamp: stamp, value: append([]byte(newStamp), text...), ttl: max(time.Until(r.expires).Milliseconds(), 1)}
 	if withDue {
 		cmd.due = strconv.FormatInt(r.Due, 10)
 	}
