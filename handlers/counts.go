@@ -14,14 +14,32 @@ func (s *server) reportRefusal(x *exchange, problem *api.Problem, refused int) {
 	}
 }
 
-func (s *server) countResults(x *exchange, results []producerpool.Result) {
-	first := 0
-	for i := range results {
-		if outcome := results[i].Outcome; i+1 == len(results) || results[i+1].Outcome != outcome {
-			s.OnMessages(x.caller.Name, outcome.String(), i+1-first)
-			first = i + 1
-		}
+// An outcomeRun is the latest messages that fared alike. They are counted for the caller in one call.
+type outcomeRun struct {
+	outcome producerpool.Outcome
+	count   int
+}
+
+func (r *outcomeRun) add(s *server, x *exchange, outcome producerpool.Outcome) {
+	if outcome != r.outcome {
+		r.flush(s, x)
 	}
+	r.outcome, r.count = outcome, r.count+1
+}
+
+func (r *outcomeRun) flush(s *server, x *exchange) {
+	if r.count > 0 {
+		s.OnMessages(x.caller.Name, r.outcome.String(), r.count)
+	}
+	r.count = 0
+}
+
+func (s *server) countResults(x *exchange, results []producerpool.Result) {
+	var run outcomeRun
+	for i := range results {
+		run.add(s, x, results[i].Outcome)
+	}
+	run.flush(s, x)
 }
 
 // describeDiverted also counts the message, which its own topic has refused.

@@ -55,7 +55,7 @@ func (d *Defaults) apply(x *exchange, q *sendQuery, errs *publish.Errors) {
 	own, options := &d.input, &q.Options
 	q.Rules, q.keepHeaders = d.rules(x.topic), cmp.Or(q.keepHeaders, d.query.keepHeaders)
 	options.OnMissing = cmp.Or(options.OnMissing, own.Options.OnMissing)
-	if !d.query.divertsInvalid() || q.Rules.InvalidTopic != "" && q.Transaction == "" {
+	if !d.query.DivertsInvalid() || q.Rules.InvalidTopic != "" && q.Transaction == "" {
 		options.OnInvalid = cmp.Or(options.OnInvalid, own.Options.OnInvalid)
 	}
 	if q.route == streamRoute {

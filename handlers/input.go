@@ -106,7 +106,7 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input,
 	if in.Options.Reply == "each" && route != streamRoute {
 		errs.Add("reply", errors.New("each is for /stream; leave it out, or send the request there"))
 	}
-	if q.divertsInvalid() && in.Transaction != "" {
+	if q.DivertsInvalid() && in.Transaction != "" {
 		errs.Add("on_invalid", errors.New("divert cannot be given together with transaction, whose commit would have no message; leave it out"))
 	}
 	ownArray := q.arrayAt != nil
@@ -120,7 +120,7 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input,
 	if problem := errs.Problem(); problem != nil {
 		return problem
 	}
-	if q.divertsInvalid() && in.Rules.InvalidTopic == "" {
+	if q.DivertsInvalid() && in.Rules.InvalidTopic == "" {
 		return publish.NoInvalidTopic()
 	}
 	if q.keepHeaders != nil {
@@ -131,8 +131,6 @@ func (s *server) parseSendQuery(x *exchange, route sendRoute, in *publish.Input,
 	}
 	return s.reserveQuery(x, in)
 }
-
-func (q *sendQuery) divertsInvalid() bool { return q.Options.OnInvalid == "divert" }
 
 func (q *sendQuery) names() []string {
 	names := slices.Concat(publish.FieldNames(), []string{

@@ -17,10 +17,8 @@ type stream struct {
 	body   streamBody
 	tally  api.StreamReply
 	// answers is nil without reply=each.
-	answers *answers
-	// outcome and count are the latest run of lines that fared alike, which has not been counted for the caller yet.
-	outcome producerpool.Outcome
-	count   int
+	answers   *answers
+	uncounted outcomeRun
 }
 
 func (s *server) postStream(x *exchange) (reply, *api.Problem) {
@@ -38,7 +36,7 @@ func (s *server) postStream(x *exchange) (reply, *api.Problem) {
 
 	x.stream, x.admitted = st, true
 	problem := st.Run(x.context())
-	st.countRun()
+	st.uncounted.flush(s, x)
 	if x.refused = st.Refused; !st.Reading() {
 		x.stream, x.bodyRead = nil, x.bodyRead || st.body.ended
 	}
@@ -117,21 +115,11 @@ func (st *stream) countResult(result *producerpool.Result) {
 	if result.Replayed {
 		st.tally.Replayed++
 	}
-	if result.Outcome != st.outcome {
-		st.countRun()
-	}
-	st.outcome, st.count = result.Outcome, st.count+1
-}
-
-func (st *stream) countRun() {
-	if st.count > 0 {
-		st.server.OnMessages(st.x.caller.Name, st.outcome.String(), st.count)
-	}
-	st.count = 0
+	st.uncounted.add(st.server, st.x, result.Outcome)
 }
 
 func (st *stream) flush() *api.Problem {
-	if st.countRun(); st.answers == nil {
+	if st.uncounted.flush(st.server, st.x); st.answers == nil {
 		return nil
 	}
 	return st.answers.flush()

@@ -161,7 +161,7 @@ func (b *Batch) Build() (problem *api.Problem) {
 }
 
 func (b *Batch) readPayload(payload []byte) *api.Problem {
-	if b.Count = 1; b.divertsInvalid() {
+	if b.Count = 1; b.DivertsInvalid() {
 		// A wrong query is no fault of the payload.
 		if problem := b.builder.checkDefaults(); problem != nil {
 			return problem
@@ -169,7 +169,7 @@ func (b *Batch) readPayload(payload []byte) *api.Problem {
 	}
 	b.Messages = append(b.Messages, producerpool.Message{})
 	problem := b.builder.fromPayload(payload, &b.Messages[0])
-	if problem == nil || !b.divertsInvalid() || !canSkip(problem) {
+	if problem == nil || !b.DivertsInvalid() || !canSkip(problem) {
 		return problem
 	}
 	b.Messages[0], b.Messages = producerpool.Message{}, b.Messages[:0]

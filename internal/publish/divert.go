@@ -15,11 +15,12 @@ const (
 	maxErrorProperty             = 1000
 )
 
-func (in *Input) divertsInvalid() bool { return in.Options.OnInvalid == "divert" }
+// DivertsInvalid reports whether invalid messages go to the invalid topic.
+func (in *Input) DivertsInvalid() bool { return in.Options.OnInvalid == "divert" }
 
 // keepRaw copies a message's JSON if it may have to be diverted, because parsing overwrites it.
 func (b *builder) keepRaw(object []byte) []byte {
-	if !b.divertsInvalid() {
+	if !b.DivertsInvalid() {
 		return nil
 	}
 	b.current = current{}
@@ -132,7 +133,7 @@ func (b *Batch) sendDiverts() {
 func (b *builder) payloadLimit() int {
 	pool := b.pipeline.config.Pool
 	limit := pool.Settings(b.Topic).MaxMessageBytes
-	if b.divertsInvalid() && b.Rules.InvalidTopic != "" {
+	if b.DivertsInvalid() && b.Rules.InvalidTopic != "" {
 		return max(limit, pool.Settings(b.Rules.InvalidTopic).MaxMessageBytes)
 	}
 	return limit

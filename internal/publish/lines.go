@@ -55,7 +55,7 @@ func (r *streamReader) readLines() *api.Problem {
 			return r.noMemory
 		case problem != nil && !canSkip(problem):
 			return problem
-		case problem != nil && r.divertsInvalid():
+		case problem != nil && r.DivertsInvalid():
 			err = r.divertLine(raw, atLine(problem, number), number)
 		case problem != nil && !r.skipsInvalid():
 			return atLine(problem, number)

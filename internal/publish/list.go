@@ -36,7 +36,7 @@ func (b *Batch) readList(document []byte) *api.Problem {
 		return problem
 	}
 	r := listReader{Batch: b, parser: &b.builder.parser}
-	if b.divertsInvalid() { // The builder's parser then gets one message at a time.
+	if b.DivertsInvalid() { // The builder's parser then gets one message at a time.
 		r.parser = &body.Parser{Deadline: b.Deadline()}
 	}
 	r.parser.Reset(document)
@@ -132,7 +132,7 @@ func (r *listReader) readMessages() *api.Problem {
 // readMessage also returns the bytes of an invalid message that is to be diverted.
 func (r *listReader) readMessage(m *producerpool.Message) (raw []byte, problem *api.Problem) {
 	b := &r.builder
-	if !r.events && !r.divertsInvalid() {
+	if !r.events && !r.DivertsInvalid() {
 		return nil, b.fromObject(m)
 	}
 	value := r.parser.Value()
@@ -178,7 +178,7 @@ func (r *listReader) refuse(index int, raw []byte, problem *api.Problem) {
 		}
 		e.Field = strings.TrimSuffix(fmt.Sprintf("messages[%d].%s", index, e.Field), ".")
 	})
-	if r.divertsInvalid() {
+	if r.DivertsInvalid() {
 		r.divert(index, raw, problem)
 		return
 	}

@@ -10,6 +10,11 @@ import (
 	"mqgateway/producerpool"
 )
 
+var (
+	errNothingThere = errors.New("the payload has nothing there; give it a value, fix the pointer, or add on_missing=omit")
+	errNoSuchHeader = errors.New("the request has no such header; send it, or add on_missing=omit")
+)
+
 // A Source is the place that key_from or a like option names.
 type Source struct {
 	// Text is the place as the user wrote it.
@@ -73,10 +78,10 @@ func (b *builder) find(parser *body.Parser, from *Source, list bool, payload []b
 			found(text)
 		}
 	}
-	missing := errors.New("the payload has nothing there; give it a value, fix the pointer, or add on_missing=omit")
+	missing := errNothingThere
 	if from.Header != "" {
 		add(from.Value)
-		missing = errors.New("the request has no such header; send it, or add on_missing=omit")
+		missing = errNoSuchHeader
 	} else if value, err := parser.Find(payload, from.Pointer); errors.Is(err, body.ErrDeadline) || errors.Is(err, body.ErrAmbiguous) {
 		return err
 	} else if err != nil {
