@@ -135,6 +135,8 @@ func (c *Checker) withRoute(ctx context.Context, name string, deadline time.Time
 	}
 }
 
+const unusable = "consumers cannot use a message as it is meant; --strict refuses such messages"
+
 // judge returns the fault if the topic is strict, and else logs it. The fault may be nil.
 func (c *Checker) judge(t *topic, spooled bool, k kind, fault *producerpool.Error) error {
 	switch {
@@ -143,7 +145,7 @@ func (c *Checker) judge(t *topic, spooled bool, k kind, fault *producerpool.Erro
 	case c.config.Strict(t.name, spooled):
 		return &producerpool.Error{Code: fault.Code, Field: fault.Field, Detail: fault.Detail + " (refused because of --strict)"}
 	}
-	c.warn(t, k, "consumers cannot use a message as it is meant; --strict refuses such messages", fault)
+	c.warn(t, k, unusable, fault)
 	return nil
 }
 

@@ -134,6 +134,8 @@ func (c *Checker) serve(ctx context.Context, r request) {
 		c.config.Logger.Debug("cannot read a topic's type", "topic", t.name, "error", err)
 		return
 	}
-	// Only a strict topic gives an error, and it has no unchecked messages.
-	_ = c.judge(t, false, wrongType, t.known.Load().fault(shape(t.unchecked.Swap(0))))
+	// These messages have passed, so they get a warning even if the topic has become strict since.
+	if fault := t.known.Load().fault(shape(t.unchecked.Swap(0))); fault != nil {
+		c.warn(t, wrongType, unusable, fault)
+	}
 }
