@@ -16,6 +16,8 @@ type broker struct {
 	flags          []string
 	address, store string
 	createTopic    func(ctx context.Context, name string, partitions int) error
+	// createTopics is faster for many. It is nil on Pulsar.
+	createTopics func(ctx context.Context, names []string, partitions int) error
 	// count is the number of messages that it has in these topics.
 	count func(ctx context.Context, topics ...string) (int64, error)
 	// officials are the servers over its official client.
@@ -46,8 +48,8 @@ func startRocketMQ(ctx context.Context, lab *harness.Lab, version harness.Versio
 	only := cluster.Brokers[0]
 	return &broker{
 		flags: []string{"--nameserver", cluster.NameServerList()}, address: only.Address(), store: filepath.Join(only.Dir(), "store", "commitlog"),
-		createTopic: cluster.CreateTopic,
-		officials:   []program{{"official", "official", []string{"-nameserver", cluster.NameServerList()}}},
+		createTopic: cluster.CreateTopic, createTopics: cluster.CreateTopics,
+		officials: []program{{"official", "official", []string{"-nameserver", cluster.NameServerList()}}},
 		count: func(ctx context.Context, topics ...string) (total int64, err error) {
 			_, err = cluster.Count(ctx, topic) // Counting any topic waits until the broker has indexed all that it holds.
 			for _, name := range topics {

@@ -13,9 +13,13 @@ function init(args)
   for n = 1, path:find("{key}") and 1000 or math.max(1, tonumber(args[3])) do
     requests[n] = wrk.format(nil, (path:gsub("{key}", "order-" .. n):gsub("{topic}", n)))
   end
-  if path:find("{unique}") then
-    head, tail = requests[1]:match("^(.-){unique}(.*)$")
-    head = head .. args[4]
+  if requests[1]:find("{unique}") then
+    -- The number that replaces a mark is as long as the mark, so Content-Length stays right.
+    wrk.body = wrk.body:gsub("{unique}", "{unique}" .. args[4])
+    pieces = {}
+    for piece in (wrk.format(nil, (path:gsub("{unique}", "{unique}" .. args[4]))) .. "{unique}"):gmatch("(.-){unique}") do
+      pieces[#pieces + 1] = piece
+    end
   end
   if path:find("transaction=") then
     commitEachPrepared(path:match("^(.*)/messages"))
@@ -48,7 +52,7 @@ end
 
 function request()
   turn = turn + 1
-  return nextCommit() or head and head .. turn .. tail or requests[turn % #requests + 1]
+  return nextCommit() or pieces and table.concat(pieces, string.format("%08d", turn)) or requests[turn % #requests + 1]
 end
 
 function done(summary, latency)

@@ -28,6 +28,7 @@ type options struct {
 	lap, warmUp  time.Duration
 	maxStoreMiB  int64
 	streamMemory bool
+	idleTopics   int
 	// baseline is a git revision to compare with, or "".
 	baseline    string
 	gatewayOnly bool
@@ -54,6 +55,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long each server that stores messages warms up the broker")
 	flags.Int64Var(&o.maxStoreMiB, "max-store-mib", 24<<10, "fail when the broker's store passes this size")
 	flags.BoolVar(&o.streamMemory, "stream-memory", false, "instead, measure the gateway's memory under a 200 MB stream and a 2 GB one")
+	flags.IntVar(&o.idleTopics, "idle-topics", 0, "afterwards, measure each gateway's CPU while this many topics are idle")
 	flags.StringVar(&o.baseline, "baseline", "", "a git `revision` whose gateway runs in the same laps, to compare this one with")
 	flags.BoolVar(&o.gatewayOnly, "gateway-only", false, "leave out the official client and the empty handler")
 	if err := flags.Parse(args); err != nil {
@@ -64,6 +66,8 @@ func parseOptions(args []string) (o options, err error) {
 		return o, fmt.Errorf("unexpected argument %q; choose workloads with -workloads", flags.Arg(0))
 	case o.streamMemory && o.baseline != "":
 		return o, errors.New("-stream-memory measures this gateway alone; leave out -baseline")
+	case o.idleTopics < 0 || o.idleTopics > 10_000 || o.idleTopics > 0 && (o.pulsar || o.version == harness.RocketMQ4):
+		return o, errors.New("-idle-topics takes up to 10000, and needs RocketMQ 5")
 	case o.laps < 1:
 		return o, errors.New("-laps must be at least 1")
 	case o.lap < time.Second || o.lap%time.Second != 0:
@@ -110,7 +114,10 @@ func run(o options) (err error) {
 		if o.streamMemory {
 			return r.streamMemory(ctx, 200, 2000)
 		}
-		return compare(ctx, r, o)
+		if err := compare(ctx, r, o); err != nil || o.idleTopics == 0 {
+			return err
+		}
+		return r.idleTopics(ctx, o.idleTopics)
 	})
 	return group.Wait()
 }
@@ -131,6 +138,9 @@ func compare(ctx context.Context, r *rig, o options) error {
 			if (c.isGateway || !w.variant) && (!w.transactional || c.stores && c.name != baselineName) {
 				entries = append(entries, entry{c.name, c, w})
 			}
+		}
+		if w.sampled > 0 {
+			entries = append(entries, entry{"untraced", r.gateway, plain})
 		}
 		if w.backlog {
 			entries = []entry{{w.name, r.gateway, w}, {"batch", r.gateway, workloads()[2]}}

@@ -10,7 +10,7 @@ import (
 // A workload is one kind of traffic.
 type workload struct {
 	name, title string
-	// route follows /v1/topics/{topic}/. A {key} in it cycles through 1,000 values, and a {unique} never repeats.
+	// route follows /v1/topics/{topic}/. A {key} in it cycles through 1,000 values. A {unique}, there or in the body, differs in each request.
 	route string
 	body  []byte
 	// messages is how many one request carries.
@@ -85,6 +85,14 @@ func workloads() []workload {
 			w.spooled, w.backlog = true, true
 		}),
 		variant("idempotent", func(w *workload) { w.route += "?idempotency_key={unique}" }),
+		variant("idempotent-batch", func(w *workload) {
+			objects := make([]string, batch.messages)
+			for i := range objects {
+				objects[i] = fmt.Sprintf(`{"idempotency_key":"{unique}-%d",%s`, i, object[1:])
+			}
+			w.route, w.messages, w.connections = batch.route, batch.messages, batch.connections
+			w.body = []byte(`{"messages":[` + strings.Join(objects, ",") + `]}`)
+		}),
 		variant("traced-1%", func(w *workload) { w.sampled = 0.01 }),
 		variant("traced-100%", func(w *workload) { w.sampled = 1 }),
 		variant("100B", func(w *workload) { w.body = payload(100) }),

@@ -15,6 +15,7 @@ import (
 // Codes of RocketMQ's remoting protocol.
 const (
 	requestUpdateTopic             = 17
+	requestUpdateTopics            = 18
 	requestRoute                   = 105
 	requestTopicStats              = 202
 	requestDeleteTopicAtBroker     = 215
@@ -47,6 +48,29 @@ func (c *Cluster) CreateTopic(ctx context.Context, topic string, queuesPerBroker
 		}
 	}
 	return nil
+}
+
+// CreateTopics is CreateTopic for thousands, in one request to each broker. It needs RocketMQ 5.3.
+func (c *Cluster) CreateTopics(ctx context.Context, topics []string, queuesPerBroker int) error {
+	var list []map[string]any
+	for _, topic := range topics {
+		list = append(list, map[string]any{"topicName": topic, "readQueueNums": queuesPerBroker, "writeQueueNums": queuesPerBroker, "perm": permReadWrite})
+	}
+	body, err := json.Marshal(map[string]any{"topicConfigList": list})
+	if err != nil {
+		return err
+	}
+	for _, broker := range c.Brokers {
+		if reply, err := c.Call(ctx, broker.Address(), Command{Code: requestUpdateTopics, Body: body}); err != nil || reply.Code != 0 {
+			return errors.Join(fmt.Errorf("%s did not create the topics: %d %s", broker.Name, reply.Code, reply.Remark), err)
+		}
+	}
+	return c.awaitRoute(ctx, topics[len(topics)-1], func(r route) error {
+		if len(r.QueueDatas) < len(c.Brokers) {
+			return fmt.Errorf("the route has only %+v", r.QueueDatas)
+		}
+		return nil
+	})
 }
 
 // SetTopic creates or changes a topic on this broker, or on all of its Group, and returns when every NameServer shows it.
