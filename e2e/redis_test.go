@@ -243,3 +243,16 @@ func TestRedisFlushedOrCorruptMovesNoKey(t *testing.T) {
 		t.Errorf("the corrupt key was not logged:\n%s", log)
 	}
 }
+
+// A server that shards behind one address refuses a script whose keys lie in several slots.
+func TestRedisWithSlotsBehindOneAddress(t *testing.T) {
+	_, bus := freePort(t)
+	server := startRedis(t, "--requirepass", redisPassword, "--cluster-enabled", "yes", "--cluster-port", bus)
+	admin := redisAdmin(t, server)
+	tell(t, admin, "CLUSTER ADDSLOTSRANGE 0 16383")
+	awaitReply(t, admin, "cluster_state:ok", "CLUSTER", "INFO")
+	startPair(t, server.URL()).replayBatch(t)
+	if refusals := admin.InfoMap(t.Context(), "errorstats").Item("Errorstats", "errorstat_CROSSSLOT"); refusals != "count=2" {
+		t.Errorf("each sidecar should have tried once, and Redis has %q", refusals)
+	}
+}

@@ -40,7 +40,7 @@ func (p *Publisher) flush(ctx context.Context) int {
 		for _, e := range entries {
 			// absent_since is left out: another sidecar may have sent the message since the brokers were asked.
 			lifetime := max(time.Until(e.expires), time.Millisecond)
-			commands = append(commands, p.fleet.command(p.fleet.releasing, *e.lease, &claim{id: e.id, record: e.record}, lifetime, 0))
+			commands = append(commands, p.fleet.command(&p.fleet.releasing, *e.lease, &claim{id: e.id, record: e.record}, lifetime, 0))
 		}
 		p.fleet.write(commands, time.Time{})
 		var written []*entry

@@ -1,12 +1,11 @@
 package idempotency
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,32 +21,45 @@ const claimGrace = 2 * time.Second
 type fleet struct {
 	redis               redis.UniversalClient
 	name                string
-	claiming, releasing *redis.Script
-	batcher             redisBatcher
+	claiming, releasing scripts
+	// oneKeyEach is set for a Cluster, where the keys of a script must share a slot. Ours seldom do.
+	oneKeyEach atomic.Bool
+	batcher    redisBatcher
 	// Large requests take separate turns for results, so that those do not wait for the claims of later requests.
 	claimTurns, resultTurns chan struct{}
 	logger                  *slog.Logger
 	failureLog, corruptLog  rate.Sometimes
 }
 
+type scripts struct{ full, short *redis.Script }
+
 func newFleet(client redis.UniversalClient, name string, logger *slog.Logger) *fleet {
 	f := &fleet{
 		redis: client, name: name, logger: logger,
-		claiming: redis.NewScript(claimScript), releasing: redis.NewScript(releaseScript),
+		claiming:   scripts{redis.NewScript(claimScript), redis.NewScript(shortClaimScript)},
+		releasing:  scripts{redis.NewScript(releaseScript), redis.NewScript(shortStoreScript)},
 		failureLog: rate.Sometimes{Interval: 10 * time.Second}, corruptLog: rate.Sometimes{Interval: time.Second},
 		claimTurns: make(chan struct{}, largeAtOnce), resultTurns: make(chan struct{}, largeAtOnce),
 	}
+	_, isCluster := client.(*redis.ClusterClient)
+	f.oneKeyEach.Store(isCluster)
 	f.batcher = newRedisBatcher(f.send)
 	return f
 }
 
-// A command is one script's run on one key. Its reply is nil if it failed.
+// A command claims or releases one key. Its reply is nil if it failed, and empty if a short script has done the work.
 type command struct {
-	script *redis.Script
-	claim  *claim
-	key    string
-	args   []any
-	reply  []any
+	scripts           *scripts
+	claim             *claim
+	key, owner, state string
+	record            []byte
+	// number is a claim's term, or a release's absent_since. Both it and lifetime are in milliseconds.
+	lifetime, number int64
+	// corrupt is a record in Redis that could not be read.
+	corrupt *string
+	// usual is set if the short script may be enough.
+	usual bool
+	reply []any
 	// lost is set if the command may have run, although it has no reply.
 	lost bool
 	// bulk is set if the request has many commands.
@@ -57,7 +69,7 @@ type command struct {
 	sent     bool
 }
 
-func (f *fleet) command(script *redis.Script, l lease, c *claim, lifetime time.Duration, more ...any) *command {
+func (f *fleet) command(scripts *scripts, l lease, c *claim, lifetime time.Duration, number int64) *command {
 	state := stateNew
 	switch {
 	case c.record.Stored != nil:
@@ -70,8 +82,9 @@ func (f *fleet) command(script *redis.Script, l lease, c *claim, lifetime time.D
 		f.failed(err)
 	}
 	return &command{
-		script: script, claim: c, key: redisconn.IdempotencyKey(f.name, l.topic, c.id),
-		args: append([]any{l.owner, state, text, lifetime.Milliseconds()}, more...),
+		scripts: scripts, claim: c, key: redisconn.IdempotencyKey(f.name, l.topic, c.id),
+		owner: l.owner, state: state, record: text, lifetime: lifetime.Milliseconds(), number: number,
+		usual: scripts == &f.claiming && state == stateNew || c.claimed && scripts == &f.releasing && state == stateStored,
 	}
 }
 
@@ -80,7 +93,7 @@ func (f *fleet) claim(l lease, claims []*claim) {
 	term := max(time.Until(l.deadline), 0) + claimGrace
 	commands := make([]*command, len(claims))
 	for i, c := range claims {
-		commands[i] = f.command(f.claiming, l, c, term+c.record.lifetime(l.window), term.Milliseconds())
+		commands[i] = f.command(&f.claiming, l, c, term+c.record.lifetime(l.window), term.Milliseconds())
 	}
 	// The second pass replaces the records that the first could not read.
 	for range 2 {
@@ -98,7 +111,7 @@ func (f *fleet) claim(l lease, claims []*claim) {
 			number, _ := cmd.reply[2].(int64)
 			if err := cmd.claim.adopt(state, text, number); err != nil {
 				f.logCorrupt(cmd.key, err.Error())
-				cmd.args, cmd.reply = append(cmd.args, text), nil
+				cmd.corrupt, cmd.usual, cmd.reply = &text, false, nil
 				corrupt = append(corrupt, cmd)
 			}
 		}
@@ -145,7 +158,7 @@ func (f *fleet) release(l lease, claims []*claim) {
 	var commands []*command
 	for _, c := range claims {
 		if !c.busy && !c.shared {
-			commands = append(commands, f.command(f.releasing, l, c, c.record.lifetime(l.window), c.record.absentSince))
+			commands = append(commands, f.command(&f.releasing, l, c, c.record.lifetime(l.window), c.record.absentSince))
 		}
 	}
 	f.write(commands, l.deadline)
@@ -157,43 +170,6 @@ func (f *fleet) write(commands []*command, deadline time.Time) {
 	for _, cmd := range commands {
 		cmd.claim.shared = cmd.reply != nil
 	}
-}
-
-// send takes one round trip, or two if a server does not know a script yet.
-func (f *fleet) send(commands []*command) {
-	if unknown := f.pipeline((*redis.Script).EvalSha, commands); len(unknown) > 0 {
-		f.pipeline((*redis.Script).Eval, unknown)
-	}
-}
-
-type evaluator func(*redis.Script, context.Context, redis.Scripter, []string, ...any) *redis.Cmd
-
-// pipeline returns the commands that were answered with NOSCRIPT. It takes no context,
-// because a half-finished claim would block the caller's retry. The Redis client bounds the wait.
-func (f *fleet) pipeline(evaluate evaluator, commands []*command) (unknown []*command) {
-	ctx, pipe := context.Background(), f.redis.Pipeline()
-	if slices.ContainsFunc(commands, func(cmd *command) bool { return cmd.bulk }) {
-		ctx = redisconn.Bulk(ctx)
-	}
-	answers := make([]*redis.Cmd, len(commands))
-	for i, cmd := range commands {
-		answers[i] = evaluate(cmd.script, ctx, pipe, []string{cmd.key}, cmd.args...)
-	}
-	_, _ = pipe.Exec(ctx) // Each command has its own error.
-	for i, cmd := range commands {
-		reply, err := answers[i].Slice()
-		cmd.reply = reply
-		switch {
-		case redis.HasErrorPrefix(err, "NOSCRIPT"):
-			unknown = append(unknown, cmd)
-		case err != nil:
-			cmd.lost = !redisconn.IsReply(err) && !errors.Is(err, redisconn.ErrDown)
-			f.failed(err)
-		case len(reply) > 0 && reply[len(reply)-1] != "":
-			f.logCorrupt(cmd.key, fmt.Sprint(reply[len(reply)-1]))
-		}
-	}
-	return unknown
 }
 
 func (f *fleet) failed(err error) {

@@ -8,7 +8,7 @@ const (
 	stateBusy    = "busy"
 )
 
-// Each script touches one key, so that Redis Cluster can run it, and is safe to run twice,
+// Each full script touches one key. Every script is safe to run twice,
 // which a cluster client's pipeline may do. The arguments begin: owner, state, record, lifetime.
 //
 // Redis checks maxmemory only at a script's first write, and lets DEL, HDEL and PEXPIRE pass. So
@@ -105,4 +105,50 @@ elseif owner == me then
   redis.call('HDEL', key, 'owner', 'until')
 end
 return {removed}
+`
+
+// The two short scripts do the usual work for many keys at once, and return the indexes of the keys that need a
+// full script. Their arguments are groups of: the number of keys, owner, lifetime, term, and a record for each key.
+
+// shortClaimScript takes the keys that do not exist.
+const shortClaimScript = `
+local call, left, i, at = redis.call, {}, 0, 1
+local time = call('TIME')
+local now, allNew = time[1] * 1000 + math.floor(time[2] / 1000), call('EXISTS', unpack(KEYS)) == 0
+while ARGV[at] do
+  local last, me, lifetime, ends = at + 3 + ARGV[at], ARGV[at + 1], ARGV[at + 2], string.format('%.0f', now + ARGV[at + 3])
+  for record = at + 4, last do
+    i = i + 1
+    local key = KEYS[i]
+    if allNew or call('EXISTS', key) == 0 then
+      call('HSET', key, 'state', 'new', 'record', ARGV[record], 'owner', me, 'until', ends)
+      call('PEXPIRE', key, lifetime)
+    else
+      left[#left + 1] = i - 1
+    end
+  end
+  at = last + 1
+end
+return left
+`
+
+// shortStoreScript records a stored result for the keys that their owner still holds.
+const shortStoreScript = `
+local call, try, left, i, at = redis.call, redis.pcall, {}, 0, 1
+while ARGV[at] do
+  local last, me, lifetime = at + 3 + ARGV[at], ARGV[at + 1], ARGV[at + 2]
+  for record = at + 4, last do
+    i = i + 1
+    local key = KEYS[i]
+    if try('HGET', key, 'owner') == me then
+      call('HSET', key, 'state', 'stored', 'record', ARGV[record])
+      call('HDEL', key, 'owner', 'until', 'absent_since')
+      call('PEXPIRE', key, lifetime)
+    else
+      left[#left + 1] = i - 1
+    end
+  end
+  at = last + 1
+end
+return left
 `

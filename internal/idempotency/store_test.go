@@ -30,7 +30,8 @@ func (p *pipelines) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pr
 
 func TestRoundTrips(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
-		want(t, send(r.one, msg("x")), "stored")
+		want(t, send(r.one, msg("x"), msg("first")), "stored stored")
+		want(t, send(r.two, msg("first")), "replayed") // Redis now knows every script that follows.
 		var trips pipelines
 		r.two.Redis.Client().AddHook(&trips)
 		takes := func(n int32, outcome string, messages ...message) {
@@ -41,7 +42,8 @@ func TestRoundTrips(t *testing.T) {
 			}
 		}
 		takes(0, "stored", plain("p"))
-		takes(2, "replayed stored stored stored", msg("x"), msg("y"), plain("q"), onB(msg("z")))
+		takes(2, "stored stored stored", msg("y"), plain("q"), onB(msg("z")))
+		takes(3, "stored replayed stored", msg("t"), msg("x"), msg("u"))
 		takes(0, "replayed replayed", msg("x"), msg("y"))
 		if err := r.one.Redis.Client().ScriptFlush(t.Context()).Err(); err != nil {
 			t.Fatal(err)
