@@ -1,11 +1,16 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
 	"net/http"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
+	"mqgateway/internal/config"
 	"mqgateway/producerpool"
 	"mqgateway/routecache"
 )
@@ -39,6 +44,49 @@ func TestASettingsFileOfFormat1StillOpens(t *testing.T) {
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %+v, want %+v", c[0], c[1])
+		}
+	}
+}
+
+func TestTheSettingsOfRelease02StillOpen(t *testing.T) {
+	s := settingsFrom(t, "GATEWAY_CONFIG=testdata/format-v1/settings-0.2-rocketmq.yaml")
+	p := settingsFrom(t, "GATEWAY_CONFIG=testdata/format-v1/settings-0.2-pulsar.yaml")
+	general, alerts := s.Topic("orders"), s.Topic("alerts")
+	for _, c := range [][2]any{
+		{s.DelayLevels, "[1s 5s 1m0s]"}, {s.MessageTrace, true},
+		{p.BrokerTLS.CertFile, "/etc/gateway/client.pem"}, {p.BrokerTLS.KeyFile, "/etc/gateway/client-key.pem"},
+		{s.SpoolDir, "/var/lib/gateway"}, {s.SpoolMaxBytes, 2 << 30},
+		{s.TransactionCheckURL, "http://127.0.0.1:8000/check"}, {s.TransactionGroup, "checkout"}, {s.TransactionWindow, time.Hour},
+		{general.Strict, true}, {general.Producer.WhenDown, "reject"}, {general.Ack, "spooled"},
+		{general.Requests, config.Requests{InvalidTopic: "invalid", KeyFrom: "header:X-Key"}},
+		{alerts.Strict, false}, {alerts.Producer.WhenDown, "wait"}, {alerts.Ack, "stored"},
+		{alerts.Requests, config.Requests{
+			Format: "array", ArrayAt: "/alerts", TagFrom: "/severity", LookupKeysFrom: "/hosts", IdempotencyKeyFrom: "/id", OnMissing: "omit",
+			KeepHeaders: "X-Signature,X-Time", SchemaFile: "testdata/format-v1/schema.json", OnInvalid: "divert", InvalidTopic: "invalid-alerts",
+		}},
+		{p.Pulsar.Addresses, "[pulsar-1:6651 pulsar-2:6651]"}, {p.Pulsar.TLS, true}, {p.PulsarTokenFile, "/etc/gateway/token"}, {p.PulsarListener, "outside"},
+		{p.PulsarAdminURL, "https://pulsar:8443"}, {p.Fleet(), "east/pulsar/shop%2Fproduction"}, {p.Topic("orders.eu").Producer.KeyHash, "pulsar-murmur3"},
+	} {
+		if got, want := fmt.Sprintf("%+v", c[0]), fmt.Sprintf("%+v", c[1]); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestEverySettingIsInARecordedFile(t *testing.T) {
+	paths, err := filepath.Glob("testdata/format-v1/settings*.yaml")
+	must(t, err)
+	var recorded strings.Builder
+	for _, path := range paths {
+		recorded.WriteString(readText(t, path))
+	}
+	names := regexp.MustCompile("(?m)^\\| `--([a-z-]+)[^|]*GATEWAY_").FindAllStringSubmatch(readText(t, "../../docs/settings.md"), -1)
+	if len(names) < 50 {
+		t.Fatalf("the manual lists only %d settings", len(names))
+	}
+	for _, name := range names {
+		if !regexp.MustCompile(`(?m)^ *` + name[1] + `:`).MatchString(recorded.String()) {
+			t.Errorf("no file has %s", name[1])
 		}
 	}
 }

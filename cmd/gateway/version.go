@@ -8,7 +8,7 @@ import (
 )
 
 // version names the release. The Makefile reads it too.
-const version = "0.1.0"
+const version = "0.2.0"
 
 // archivedCommit is filled in by git archive, because Go finds no commit in an archive.
 const archivedCommit = "$Format:%H$"
