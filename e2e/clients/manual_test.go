@@ -4,10 +4,13 @@ import (
 	"encoding/json"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"mqgateway/e2e/guide"
 )
 
 // A snippet is one command of the manual, and the reply that is shown after it, if any.
@@ -41,11 +44,11 @@ func TestTheManualsCommands(t *testing.T) {
 	check(t, err)
 	local := strings.NewReplacer(
 		"127.0.0.1:7080", dev.Address, "localhost:7080", dev.Address, "rocketmq:9876", dev.nameServer, "redis://cache:6379", redis.URL(),
-		"go run ./cmd/gateway", dev.binary, "bin/gateway", dev.binary,
 	)
+	program := regexp.MustCompile(`^(go run ./cmd/)?gateway `)
 	for _, page := range []string{"README.md", "docs/publishing.md", "docs/batches.md", "docs/idempotency.md", "docs/outages.md", "docs/transactions.md"} {
 		for _, s := range snippets(t, page) {
-			line := local.Replace(s.command)
+			line := program.ReplaceAllLiteralString(local.Replace(s.command), dev.binary+" ")
 			switch words := strings.Fields(line); {
 			case words[0] == "make": // CI runs these for real.
 				succeed(t, command(t, "make", append([]string{"--dry-run", "-C", lab.Root()}, words[1:]...)...))
@@ -57,6 +60,20 @@ func TestTheManualsCommands(t *testing.T) {
 					t.Errorf("%s shows\n%s\nafter %s, which prints\n%s", page, s.reply, s.command, printed)
 				}
 			}
+		}
+	}
+}
+
+// The guide for Pulsar is followed in the package pulsar.
+func TestTheGuides(t *testing.T) {
+	t.Parallel()
+	pages, err := filepath.Glob(inRepository("docs/guides/*.md"))
+	if check(t, err); len(pages) < 5 {
+		t.Fatalf("the guides are %q", pages)
+	}
+	for _, page := range pages {
+		if page = filepath.Base(page); page != "pulsar.md" {
+			t.Run(page, func(t *testing.T) { check(t, guide.Follow(t.Context(), lab, page)) })
 		}
 	}
 }

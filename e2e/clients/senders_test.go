@@ -16,10 +16,10 @@ import (
 	"mqgateway/e2e/harness"
 )
 
-// fromTheManual saves the one block of docs/senders.md that has this text, with the replacements made.
+// fromTheManual saves the one block of the guide that has this text, with the replacements made.
 func fromTheManual(t *testing.T, text string, replacements ...string) string {
 	t.Helper()
-	page, err := os.ReadFile(inRepository("docs/senders.md"))
+	page, err := os.ReadFile(inRepository("docs/guides/logs-and-webhooks.md"))
 	check(t, err)
 	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		if strings.Contains(block[1], text) {
@@ -39,7 +39,8 @@ func saved(t *testing.T, text string) string {
 
 // startForSenders has the manual's settings.
 func startForSenders(t *testing.T) *devGateway {
-	return startDev(t, "--config", fromTheManual(t, "invalid-topic:", "/etc/gateway/alert.json", fromTheManual(t, `"required"`)))
+	schema := saved(t, `{"required": ["labels"], "properties": {"labels": {"required": ["team"]}}}`)
+	return startDev(t, "--config", fromTheManual(t, "invalid-topic:", "alert.json", schema))
 }
 
 func (g *devGateway) awaitStored(t *testing.T, topic string, count int) (messages []message) {

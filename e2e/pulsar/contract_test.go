@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"mqgateway/e2e/guide"
 	"mqgateway/internal/testkit/contract"
 	"mqgateway/internal/testkit/pulsarconformance"
 )
@@ -64,4 +65,10 @@ func (c cluster) testContract(t *testing.T) {
 		return messages
 	}
 	contract.Run(t, target)
+}
+
+func TestTheGuide(t *testing.T) {
+	t.Parallel()
+	broker := sharedCluster(t).Brokers[0]
+	check(t, guide.Follow(t.Context(), lab, "pulsar.md", "pulsar:6650", broker.Address, "pulsar:8080", broker.Web.Address))
 }
