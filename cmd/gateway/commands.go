@@ -19,7 +19,7 @@ func commands() []command {
 	return []command{
 		{"serve", "Run the gateway against a RocketMQ or Pulsar cluster.", "", config.Serve},
 		{"dev", "Run the gateway on an embedded cluster, without RocketMQ.", "", config.Dev},
-		{"tail", "Print a topic's messages, merged by store time.", "TOPIC", config.Read},
+		{"tail", "Print a topic's messages, oldest first.", "TOPIC", config.Read},
 		{"find", "Print messages with an id or look-up key; exit 1 if none.", "TOPIC", config.Read},
 		// doctor takes the settings of serve, so a gateway's command line is checked by changing one word.
 		{"doctor", "Check settings, cluster, Redis and topic; exit 1 on a fault.", "[TOPIC]", config.Serve},
@@ -50,15 +50,15 @@ func (l *commandLine) flags() []cliFlag {
 	json := boolFlag("json", "", "Print one JSON object per line.", &l.json)
 	own := map[string][]cliFlag{
 		"dev":        {boolFlag("quiet", "", "Do not print a line for each stored message.", &l.quiet)},
-		"probe":      {boolFlag("ready", "", "Ask whether it is ready to route, not only whether it is alive.", &l.ready)},
+		"probe":      {boolFlag("ready", "", "Ask whether it is ready for messages, not only whether it is alive.", &l.ready)},
 		"spool list": {json},
-		"spool dead": {boolFlag("clear", "", "Remove them once they are printed, so print them into a file. The gateway must be stopped.", &l.clear)},
-		"spool drop": {boolFlag("yes", "", "Discard them. Without it, only say how many there are.", &l.yes)},
+		"spool dead": {boolFlag("clear", "", "Remove the dead letters after printing them, so redirect the output to a file. The gateway must be stopped.", &l.clear)},
+		"spool drop": {boolFlag("yes", "", "Discard the messages. Without it, only count them.", &l.yes)},
 		"tail":       append(l.tail.flags(), json),
 		"find": {
 			textFlag(config.Flag{Name: "id", Placeholder: "ID", Help: "The id that the gateway gave the message."},
 				func(id string) { l.id = strings.TrimSpace(id) }),
-			textFlag(config.Flag{Name: "lookup-key", Placeholder: "KEY", Help: "One of the message's lookup_keys."},
+			textFlag(config.Flag{Name: "lookup-key", Placeholder: "KEY", Help: "One of the message's lookup_keys. To search by its key, use gateway tail --from-start --key KEY."},
 				func(key string) { l.lookupKey = strings.Trim(key, " \r\n") }), json,
 		},
 	}

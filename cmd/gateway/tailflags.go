@@ -24,7 +24,7 @@ type tailFlags struct {
 func (f *tailFlags) flags() []cliFlag {
 	return []cliFlag{
 		{config.Flag{Name: "last", Placeholder: "COUNT", Help: "Start this many messages before each partition's end. Default: 10."}, "n", f.setLast},
-		{config.Flag{Name: "since", Placeholder: "TIME", Help: "Start a duration ago, such as 10m, or at a time such as 2030-01-31T09:00:00Z."}, "", f.setSince},
+		{config.Flag{Name: "since", Placeholder: "TIME", Help: "Start this long ago, such as 10m, or at this time, such as 2030-01-31T09:00:00Z."}, "", f.setSince},
 		boolFlag("from-start", "", "Start at each partition's oldest message.", &f.fromStart),
 		boolFlag("follow", "f", "Keep printing new messages until interrupted.", &f.follow),
 		textFlag(config.Flag{Name: "key", Placeholder: "KEY", Help: "Of those messages, print only the ones with this key."}, func(key string) { f.key = key }),

@@ -30,7 +30,7 @@ func (c *Config) clusterSettings() []*setting {
 		value: into("NAME", parseText, &c.Namespace),
 	}, {
 		name: "broker-address", list: true, realCluster: true,
-		help:  "Dial NEW for a broker that advertises OLD. May be repeated.",
+		help:  "`OLD=NEW`: connect to NEW for a broker that advertises OLD. May be repeated.",
 		value: into("OLD=NEW", parseBrokerAddresses, &c.BrokerAddresses),
 	}, {
 		name: "broker-tls", byDefault: "false", realCluster: true,
@@ -50,7 +50,7 @@ func (c *Config) clusterSettings() []*setting {
 		value: into("FILE", parseText, &c.BrokerTLS.CertFile),
 	}, {
 		name: "broker-key-file", realCluster: true, only: Pulsar,
-		help:  "A PEM file with that certificate's unencrypted key.",
+		help:  "A PEM file with the unencrypted key of `--broker-cert-file`.",
 		value: into("FILE", parseText, &c.BrokerTLS.KeyFile),
 	}}
 }

@@ -31,12 +31,12 @@ func (r *Requests) settings() []*setting {
 	}
 	all := []*setting{
 		choice("format", &r.Format, "How a stream's body is read, unless the request says. The default is `messages`.", "messages", "lines", "array"),
-		free("array-at", pointer, &r.ArrayAt, "Where a body of the format `array` has its array, such as `/alerts`."),
+		free("array-at", pointer, &r.ArrayAt, "A JSON Pointer to the array in the format `array`, such as `/alerts`."),
 		free("key-from", pointer, &r.KeyFrom, "Where to find the key of a message without one: a JSON Pointer into its payload, or `header:NAME`."),
-		free("tag-from", pointer, &r.TagFrom, "The same for its tag."),
-		free("lookup-keys-from", pointer, &r.LookupKeysFrom, "The same for its look-up keys. It may point to a list."),
-		free("idempotency-key-from", pointer, &r.IdempotencyKeyFrom, "The same for its idempotency key. A header counts only for a single message."),
-		choice("on-missing", &r.OnMissing, "What happens if one of those finds nothing. The default is `refuse`.", "refuse", "omit"),
+		free("tag-from", pointer, &r.TagFrom, "Like `--key-from`, for the tag."),
+		free("lookup-keys-from", pointer, &r.LookupKeysFrom, "Like `--key-from`, for the look-up keys. It may point to a list."),
+		free("idempotency-key-from", pointer, &r.IdempotencyKeyFrom, "Like `--key-from`, for the idempotency key. A header counts only for a single message."),
+		choice("on-missing", &r.OnMissing, "What happens if a `-from` setting finds nothing. The default is `refuse`.", "refuse", "omit"),
 		free("keep-headers", "NAMES", &r.KeepHeaders, "The request headers that become properties, separated by `,`."),
 		free("schema-file", "FILE", &r.SchemaFile, "A JSON Schema that each payload must fit. It is read again when it changes."),
 		choice("on-invalid", &r.OnInvalid, "What happens to an invalid message. The default is `stop`.", "stop", "skip", "divert"),

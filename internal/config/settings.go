@@ -121,7 +121,7 @@ func (c *Config) listenerSettings() []*setting {
 		value: into("ADDRESS", parseListen, &c.Listen),
 	}, {
 		name: "ops-listen", byDefault: "127.0.0.1:7081", probed: true,
-		help:  "Where probes and metrics are served, read-only: an address, or `off`.",
+		help:  "Where probes, metrics and the status page are served: an address, or `off`.",
 		value: into("ADDRESS", parseOptionalListen, &c.OpsListen),
 	}}
 }
@@ -154,8 +154,8 @@ func (c *Config) rocketMQSettings() []*setting {
 func (c *Config) routeSettings() []*setting {
 	return []*setting{{
 		name: "redis", secret: true,
-		help: "The Redis that shares routes between sidecars: `redis://`, `rediss://`, `redis+sentinel://` or " +
-			"`redis+cluster://`. Without it routes are cached only in memory.",
+		help: "The Redis in which sidecars share routes, idempotency keys and transactions: `redis://`, `rediss://`, `redis+sentinel://` or " +
+			"`redis+cluster://`. Without it they are only in memory.",
 		value: into("URL", redisconn.ParseURL, &c.Redis),
 	}, {
 		name:  "redis-password-file",
@@ -163,7 +163,7 @@ func (c *Config) routeSettings() []*setting {
 		value: into("FILE", parseText, &c.RedisPasswordFile),
 	}, {
 		name: "cluster-id", realCluster: true,
-		help: "Sidecars with the same id and namespace share routes in Redis. " +
+		help: "Sidecars with the same id and namespace share their data in Redis. " +
 			"The default is a hash of the sorted servers of `--nameserver` or `--pulsar`.",
 		value: into("NAME", parseText, &c.ClusterID),
 	}, {
@@ -233,7 +233,7 @@ func (c *Config) outageSettings() []*setting {
 		value: word(&c.defaults.Producer.WhenDown, producerpool.WhenDownWait, producerpool.WhenDownReject),
 	}, {
 		name: "ack", byDefault: "stored", perTopic: true, live: true,
-		help:  "What a request without the option `ack` waits for.",
+		help:  "The `ack` of a request that gives none.",
 		value: word(&c.defaults.Ack, "stored", "queued", "spooled"),
 	}, {
 		name:  "spool-dir",
@@ -241,7 +241,7 @@ func (c *Config) outageSettings() []*setting {
 		value: into("DIR", parseText, &c.SpoolDir),
 	}, {
 		name: "spool-max-bytes", byDefault: "1GiB",
-		help:  "The most bytes in all files of the spool. One topic can use about half.",
+		help:  "The maximum total size of the spool's files. One topic can use about half.",
 		value: into("SIZE", sizeUpTo[int64](1024), &c.SpoolMaxBytes),
 	}}
 }
@@ -249,15 +249,15 @@ func (c *Config) outageSettings() []*setting {
 func (c *Config) limitSettings() []*setting {
 	return []*setting{{
 		name: "max-pending", byDefault: "1000", perTopic: true, live: true,
-		help:  "The most messages pending on one partition.",
+		help:  "The limit on pending messages in one partition.",
 		value: into("COUNT", parseCount, &c.defaults.Producer.MaxPending),
 	}, {
 		name: "max-pending-across-partitions", byDefault: "50000", perTopic: true, live: true,
-		help:  "The most messages pending on all partitions of one topic together.",
+		help:  "The limit on pending messages in one topic.",
 		value: into("COUNT", parseCount, &c.defaults.Producer.MaxPendingAcrossPartitions),
 	}, {
 		name: "max-pending-bytes", byDefault: "64MiB",
-		help:  "The most bytes pending in the whole process, including bodies that are still being read.",
+		help:  "The limit on pending bytes in the whole process, including bodies that are still being read.",
 		value: into("SIZE", sizeUpTo[int64](1024), &c.MaxPendingBytes),
 	}, {
 		name: "max-message-bytes", byDefault: "4MiB", perTopic: true, live: true,
@@ -265,7 +265,7 @@ func (c *Config) limitSettings() []*setting {
 		value: into("SIZE", sizeUpTo[int](1), &c.defaults.Producer.MaxMessageBytes),
 	}, {
 		name: "max-topics", byDefault: "10000",
-		help:  "The most topics in use at once.",
+		help:  "The limit on topics in use at once.",
 		value: into("COUNT", parseCount, &c.MaxTopics),
 	}, {
 		name: "when-full", byDefault: "reject", perTopic: true,
@@ -284,7 +284,7 @@ func (c *Config) processSettings() []*setting {
 		value: into("DURATION", durationFrom(0), &c.ShutdownDelay),
 	}, {
 		name: "drain-timeout", byDefault: "20s",
-		help:  "How long pending messages may take to finish after that.",
+		help:  "How long pending messages may take to finish after `--shutdown-delay`.",
 		value: into("DURATION", durationFrom(0), &c.DrainTimeout),
 	}, {
 		name: "log-level", byDefault: "info",

@@ -11,11 +11,11 @@ const devGroup = "gateway-dev"
 func (c *Config) transactionSettings() []*setting {
 	return []*setting{{
 		name: "transaction-check-url", secret: true,
-		help:  "The application's route that says what became of a transaction. Without it `transaction=` is refused, except by `gateway dev`.",
+		help:  "The application's URL that says whether to commit an undecided transaction. Without it `transaction=` is refused, except by `gateway dev`.",
 		value: into("URL", httpURL("http://127.0.0.1:8000/transactions/check"), &c.TransactionCheckURL),
 	}, {
 		name:  "transaction-group",
-		help:  "The producer group that names this application, and no other. Required with `--transaction-check-url`.",
+		help:  "A producer group that only this application uses. Required with `--transaction-check-url`.",
 		value: into("NAME", parseText, &c.TransactionGroup),
 	}, {
 		name: "transaction-window", byDefault: "30m",
