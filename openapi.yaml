@@ -4,13 +4,13 @@ info:
   version: "1"
   summary: An HTTP producer gateway for Apache RocketMQ and Apache Pulsar.
   description: |
-    A 2xx means that nothing needs sending again. A failure says in `outcome` whether the
-    message can still appear. `state` and `code` are open sets, and replies may gain fields.
+    A 2xx means that nothing needs sending again, except with `reply=each`. A failure says in `outcome` whether the
+    message can still appear. New values of `state` and `code`, and new reply fields, may be added.
     An unknown query parameter or JSON field is a 400, as is one given twice.
 
-    Requests are described in their clean form. The gateway also reads a null field as absent,
-    a number or boolean as its text where text is wanted, and option words in any letter case.
-    A message's encoded properties, with its key and tag, stop at 32,000 bytes.
+    The gateway also reads a null field as absent, a number or boolean as text where a string
+    is expected, and option values in any letter case.
+    On RocketMQ, a message's encoded properties, with its key and tag, are limited to 32,000 bytes.
 servers:
   - url: http://127.0.0.1:7080
 security:
@@ -58,8 +58,8 @@ paths:
         - name: transaction
           in: query
           description: |
-            Prepares the message: no consumer sees it until the transaction is committed. A repeat gets the present state.
-            Excludes a delay, an idempotency key, and an `ack` other than `stored`. Needs `--transaction-check-url`.
+            Prepares the message: no consumer sees it until the transaction is committed. A repeat gets the current state.
+            Excludes a delay, an idempotency key, `reply=none`, `on_invalid=divert`, and an `ack` other than `stored`. Needs `--transaction-check-url`.
           schema: { $ref: "#/components/schemas/TransactionID" }
         - name: Idempotency-Key
           in: header
@@ -67,7 +67,7 @@ paths:
           schema: { $ref: "#/components/schemas/IdempotencyKey" }
         - name: idempotency_key
           in: query
-          description: Stands for the `Idempotency-Key` header.
+          description: The same as the `Idempotency-Key` header.
           schema: { $ref: "#/components/schemas/IdempotencyKey" }
         - name: ce-specversion
           in: header
@@ -144,8 +144,8 @@ paths:
         With the Content-Type `application/cloudevents-batch+json`, the body is an array of `CloudEvent`.
         It is not listed as a second body, because generated Python clients would then fail on every batch.
 
-        If any message is `failed` or `unknown`, the reply is the problem of the worst result.
-        That problem also has `results`. Send again only what was not stored.
+        If any message is `failed` or `unknown`, the reply is the error of the worst result,
+        with `results` added. Send again only what was not stored.
       parameters:
         - $ref: "#/components/parameters/Key"
         - $ref: "#/components/parameters/Partition"
@@ -200,11 +200,11 @@ paths:
       summary: Publish any number of messages
       description: |
         The body has any length and any Content-Type. The query gives defaults, as for a batch.
-        Blank lines are counted and passed over. Reading slows while queues are full, and stops
+        Blank lines are counted and ignored. Reading slows while queues are full, and stops
         at the first failure. Without `reply=each`, the one reply comes at the end.
 
-        A stream that stopped early gets a problem with the counts, `failures` and `next_line`
-        beside it. To resume, send the failures, then go on from `next_line`.
+        If a stream stops early, the error reply also has the counts, `failures` and
+        `next_line`. To resume, send the failures, then go on from `next_line`.
       parameters:
         - $ref: "#/components/parameters/Key"
         - $ref: "#/components/parameters/Partition"
@@ -296,7 +296,7 @@ paths:
     post:
       operationId: commitTransaction
       summary: Commit a prepared message
-      description: A repeat stores no second copy. After a 504 the gateway goes on by itself, and a repeat gives the result.
+      description: It is safe to repeat. After a 504 the gateway keeps trying, and a repeat gives the result.
       responses:
         "200": { $ref: "#/components/responses/Transaction" }
         "400": { $ref: "#/components/responses/Problem" }
@@ -400,7 +400,7 @@ paths:
     post:
       operationId: refreshTopic
       summary: Fetch a topic's route now
-      description: Asks the NameServers, and tells the fleet of any change.
+      description: Asks the cluster, and tells all sidecars of any change.
       responses:
         "200": { $ref: "#/components/responses/ChangedTopic" }
         "400": { $ref: "#/components/responses/Problem" }
@@ -416,7 +416,7 @@ paths:
     post:
       operationId: pauseTopic
       summary: Pause a topic
-      description: Sends get `topic_paused` until the pause ends. Only an admin may ask.
+      description: Sends get `topic_paused` until the pause ends; spooled ones are accepted, and wait. Needs the admin token.
       parameters:
         - name: for
           in: query
@@ -437,7 +437,7 @@ paths:
     post:
       operationId: resumeTopic
       summary: End a pause
-      description: Only an admin may ask.
+      description: Needs the admin token.
       responses:
         "200": { $ref: "#/components/responses/ChangedTopic" }
         "400": { $ref: "#/components/responses/Problem" }
@@ -492,7 +492,7 @@ components:
       name: topic
       in: path
       required: true
-      description: The topic's name. System topics are refused. RocketMQ takes no `.`, and at most 127 characters. Pulsar takes no `%` or `|`.
+      description: The topic's name. System topics are refused. RocketMQ allows no `.`, and at most 127 characters. Pulsar allows no `%` or `|`.
       schema: { type: string, pattern: "^[A-Za-z0-9_.%|-]+$", maxLength: 200 }
       example: orders
     Transaction:
@@ -563,17 +563,17 @@ components:
     OnMissing:
       name: on_missing
       in: query
-      description: With `omit`, a message goes without a field that `key_from` or the like does not find. The default is the gateway's `--on-missing`, or else `refuse`.
+      description: With `omit`, a field that a `*_from` option does not find is left out. The default is the gateway's `--on-missing`, or else `refuse`.
       schema: { $ref: "#/components/schemas/OnMissing" }
     KeepHeaders:
       name: keep_headers
       in: query
-      description: Request headers, separated by commas, that become properties with their names in lower case. `Authorization` and `Cookie` are refused.
+      description: Request headers, separated by commas, that become properties with their names in lower case. `Authorization`, `Proxy-Authorization` and `Cookie` are refused.
       schema: { type: string, pattern: "^[A-Za-z0-9_.-]+(,[A-Za-z0-9_.-]+)*$", examples: [X-Hub-Signature-256] }
     Timeout:
       name: timeout
       in: query
-      description: Bounds the whole request, or each message of a stream, from 1ms to 5m. The default is the topic's send time-out.
+      description: The time limit of the request, or of each message of a stream, from 1ms to 5m. The default is `--send-timeout`.
       schema: { $ref: "#/components/schemas/Duration" }
     Ack:
       name: ack
@@ -608,7 +608,7 @@ components:
     ContentEncoding:
       name: Content-Encoding
       in: header
-      description: How the body is compressed. The gateway undoes it, and size limits count the result.
+      description: How the body is compressed. Size limits apply after decompression.
       schema: { $ref: "#/components/schemas/ContentEncoding" }
     Traceparent:
       name: traceparent
@@ -622,7 +622,7 @@ components:
       schema: { type: string }
   responses:
     Batch:
-      description: Every message is stored, skipped or diverted. Under a 202, queued or spooled takes the place of stored.
+      description: Every message is stored, skipped or diverted. A 202 has queued or spooled instead of stored.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/BatchReply" }
@@ -631,7 +631,7 @@ components:
               - { state: stored, id: 7F0000012A3B5C8D1E4F00000001002A, topic: orders, partition: 5, offset: 1207, replayed: true }
               - { state: stored, id: 7F0000012A3B5C8D1E4F00000001002B, topic: orders, partition: 6, offset: 988 }
     Stream:
-      description: Every line is stored, skipped or diverted. Under a 202, queued or spooled takes the place of stored. With `reply=each`, only the lines say so.
+      description: Every line is stored, skipped or diverted. A 202 has queued or spooled instead of stored. With `reply=each`, check each line's answer.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/StreamReply" }
@@ -663,7 +663,7 @@ components:
             route: { source: nameserver, age_seconds: 4.2 }
             layout: 1893456000000
     ChangedTopic:
-      description: The topic after the change. `shared` says whether the change reached the fleet.
+      description: The topic after the change. `shared` says whether the change reached all sidecars.
       content:
         application/json:
           schema: { $ref: "#/components/schemas/ChangedTopic" }
@@ -697,7 +697,7 @@ components:
         application/problem+json:
           schema: { $ref: "#/components/schemas/Problem" }
     RetryLater:
-      description: The request failed for a reason that may pass.
+      description: The request failed, and may succeed later.
       headers:
         Retry-After:
           required: true
@@ -739,7 +739,7 @@ components:
     PartitionIndex:
       type: integer
       format: int32
-      description: The caller's own routing, in place of `key`.
+      description: The partition's number, in place of `key`.
       minimum: 0
     Tag:
       type: string
@@ -760,7 +760,7 @@ components:
       description: Holds the message back until this time. Needs RocketMQ 5 or Pulsar.
     DelayLevel:
       type: integer
-      description: Holds the message back by one of the broker's delay levels. A stock broker has 18.
+      description: Holds the message back by one of the broker's delay levels. There are 18 by default.
       minimum: 1
     IdempotencyKey:
       type: string
@@ -839,18 +839,18 @@ components:
         idempotency_key: { $ref: "#/components/schemas/IdempotencyKey" }
     Result:
       type: object
-      description: What became of one message.
+      description: The result of one message.
       required: [state]
       properties:
         line: { $ref: "#/components/schemas/Line" }
         state:
           type: string
           description: |
-            An open set: `stored`, `scheduled` for a delayed message, `queued` or `spooled`. In a batch or stream
+            More may be added: `stored`, `scheduled` for a delayed message, `queued` or `spooled`. In a batch or stream
             also `failed` (it never appears), `unknown` (it may) and `skipped` (it was invalid), each with `error`.
             `diverted` is an invalid message whose bytes are in `topic`, the invalid topic; `error` says why.
             A transaction is `prepared`, `committed`, `rolled_back` or `unknown`. A recall is `recall_requested`.
-        id: { type: string, minLength: 1, description: The id that consumers see (UNIQ_KEY). }
+        id: { type: string, minLength: 1, description: The id that consumers see (UNIQ_KEY or Pulsar's GATEWAY_ID). }
         topic: { type: string }
         transaction: { type: string, description: "The caller's ID. A transaction's reply does not say where the message is." }
         partition:
@@ -861,8 +861,8 @@ components:
         queue: { type: integer, minimum: 0, description: Optional. Pulsar has none. }
         message_id:
           type: string
-          description: "Optional. Pulsar's `ledger:entry:partition:batch_index`, with -1 where it has none. A message that the broker confirmed as a repeat has no id."
-        offset: { type: integer, format: int64, minimum: 0, description: "Optional. A scheduled message has none, and neither has one whose broker gave none." }
+          description: "Optional. Pulsar's `ledger:entry:partition:batch_index`, with -1 where it has none. A message that the broker confirmed as a repeat has none."
+        offset: { type: integer, format: int64, minimum: 0, description: "Optional. Absent for a scheduled message, or if the broker gave none." }
         deliver_at: { type: string, format: date-time, description: When a scheduled message is due. }
         recall: { type: string, description: "The handle that withdraws a scheduled message, if its broker gave one." }
         unconfirmed:
@@ -923,13 +923,13 @@ components:
       description: A stream's failed and unknown lines, and its first 1,000 skipped ones, in order.
       items: { $ref: "#/components/schemas/Result" }
     StoredLines: { type: integer, format: int64, minimum: 0, description: "A stream's stored lines, scheduled and replayed ones included." }
-    QueuedLines: { type: integer, format: int64, minimum: 0, description: A stream's lines admitted under `ack=queued`. }
+    QueuedLines: { type: integer, format: int64, minimum: 0, description: A stream's lines accepted under `ack=queued`. }
     SpooledLines: { type: integer, format: int64, minimum: 0, description: A stream's lines written to disk under `ack=spooled`. }
     ReplayedLines: { type: integer, format: int64, minimum: 0, description: A stream's lines that an earlier send had stored. }
     SkippedLines: { type: integer, format: int64, minimum: 0, description: A stream's invalid lines under `on_invalid=skip`. }
     DivertedLines: { type: integer, format: int64, minimum: 0, description: A stream's invalid lines under `on_invalid=divert`. }
     Line: { type: integer, format: int64, minimum: 1, description: "A place in a stream, from 1." }
-    NextLine: { type: integer, format: int64, minimum: 1, description: "If a stream stopped early, the first line never admitted." }
+    NextLine: { type: integer, format: int64, minimum: 1, description: "If a stream stopped early, the first line not accepted." }
     TopicList:
       type: object
       required: [topics]
@@ -974,7 +974,7 @@ components:
         key_partition: { type: integer, minimum: 0, description: Present if a key was given. }
         shared:
           type: boolean
-          description: After a refresh, pause or resume, whether the change reached Redis and so the fleet.
+          description: After a refresh, pause or resume, whether the change reached Redis and so all sidecars.
         spool: { $ref: "#/components/schemas/Spool" }
     Spool:
       type: object
@@ -998,10 +998,10 @@ components:
         broker: { type: string }
         queue: { type: integer, minimum: 0 }
         writable: { type: boolean }
-        pending: { type: integer, minimum: 0, description: Messages that this sidecar has admitted and not yet settled. }
+        pending: { type: integer, minimum: 0, description: Messages that this sidecar has accepted and that have no result yet. }
     Limits:
       type: object
-      description: The bounds in force, named after their settings.
+      description: The current limits, named after their settings.
       required:
         - max_pending
         - max_pending_across_partitions
@@ -1067,7 +1067,7 @@ components:
         detail: { type: string, minLength: 1 }
     Code:
       type: string
-      description: The kind of failure. The set is open; for a code that is new to you, go by `retryable` and `outcome`.
+      description: The kind of failure. More may be added; for an unfamiliar code, use `retryable` and `outcome`.
       examples:
         - invalid_request
         - unsupported_by_broker
