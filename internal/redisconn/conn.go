@@ -130,6 +130,7 @@ func newClient(config Config, logger *slog.Logger, hook redis.Hook) (redis.Unive
 		ReadTimeout:           minSilence, // Only Sentinels get these two: see dataConn.
 		WriteTimeout:          minSilence,
 		PoolSize:              poolSize,
+		PipelinePoolSize:      -1, // With a pool of its own, a pipeline whose dial has failed dials and waits again.
 		ConnMaxIdleTime:       time.Minute, // before a server or a firewall drops it
 		ReadBufferSize:        bufferBytes,
 		WriteBufferSize:       bufferBytes,
