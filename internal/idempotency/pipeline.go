@@ -15,11 +15,9 @@ import (
 type scriptCall struct {
 	commands []*command
 	short    bool
-	// withSource is set once Redis has said that it does not know the script.
-	withSource bool
 }
 
-// send takes one round trip, and one more for the keys that the short scripts leave, or for a script that Redis lacks.
+// send takes one round trip, and one more for the keys that the short scripts leave.
 func (f *fleet) send(commands []*command) {
 	var calls []scriptCall
 	var claims, stores []*command
@@ -48,25 +46,19 @@ func (f *fleet) send(commands []*command) {
 // pipeline returns the calls that must follow. It takes no context, because a half-finished
 // claim would block the caller's retry. The Redis client bounds the wait.
 func (f *fleet) pipeline(calls []scriptCall) (next []scriptCall) {
-	ctx, pipe := context.Background(), f.redis.Pipeline()
-	answers := make([]*redis.Cmd, len(calls))
+	ctx, runs := context.Background(), make([]*redisconn.ScriptCall, len(calls))
 	bulk := false
 	for i, call := range calls {
-		answers[i] = call.queue(ctx, pipe)
+		runs[i] = call.encode()
 		bulk = bulk || slices.ContainsFunc(call.commands, func(cmd *command) bool { return cmd.bulk })
 	}
 	if bulk {
 		ctx = redisconn.Bulk(ctx)
 	}
-	_, _ = pipe.Exec(ctx) // Each call has its own error.
+	redisconn.RunScripts(ctx, f.redis, runs)
 	for i, call := range calls {
-		reply, err := answers[i].Slice()
-		switch {
-		case redis.HasErrorPrefix(err, "NOSCRIPT") && !call.withSource:
-			call.withSource = true
-			next = append(next, call)
-			continue
-		case redis.HasErrorPrefix(err, "CROSSSLOT"): // A server that is sharded behind one address.
+		reply, err := runs[i].Reply.Slice()
+		if redis.HasErrorPrefix(err, "CROSSSLOT") { // A server that is sharded behind one address.
 			f.oneKeyEach.Store(true)
 		}
 		next = f.takeReply(call, reply, err, next)
@@ -74,24 +66,19 @@ func (f *fleet) pipeline(calls []scriptCall) (next []scriptCall) {
 	return next
 }
 
-func (c scriptCall) queue(ctx context.Context, pipe redis.Pipeliner) *redis.Cmd {
+func (c scriptCall) encode() *redisconn.ScriptCall {
 	first, keys := c.commands[0], make([]string, len(c.commands))
 	for i, cmd := range c.commands {
 		keys[i] = cmd.key
 	}
-	script, args := first.scripts.short, []any(nil)
 	if c.short {
-		args = shortArguments(c.commands)
-	} else {
-		script, args = first.scripts.full, []any{first.owner, first.state, first.record, first.lifetime, first.number}
-		if first.corrupt != nil {
-			args = append(args, *first.corrupt)
-		}
+		return &redisconn.ScriptCall{Script: first.scripts.short, Keys: keys, Args: shortArguments(c.commands)}
 	}
-	if c.withSource {
-		return script.Eval(ctx, pipe, keys, args...)
+	args := []any{first.owner, first.state, first.record, first.lifetime, first.number}
+	if first.corrupt != nil {
+		args = append(args, *first.corrupt)
 	}
-	return script.EvalSha(ctx, pipe, keys, args...)
+	return &redisconn.ScriptCall{Script: first.scripts.full, Keys: keys, Args: args}
 }
 
 func shortArguments(commands []*command) []any {

@@ -109,18 +109,19 @@ return {removed}
 
 // The two short scripts do the usual work for many keys at once, and return the indexes of the keys that need a
 // full script. Their arguments are groups of: the number of keys, owner, lifetime, term, and a record for each key.
+// They use only commands that the full scripts use, so that an ACL which lists those is enough.
 
 // shortClaimScript takes the keys that do not exist.
 const shortClaimScript = `
 local call, left, i, at = redis.call, {}, 0, 1
 local time = call('TIME')
-local now, allNew = time[1] * 1000 + math.floor(time[2] / 1000), call('EXISTS', unpack(KEYS)) == 0
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
 while ARGV[at] do
   local last, me, lifetime, ends = at + 3 + ARGV[at], ARGV[at + 1], ARGV[at + 2], string.format('%.0f', now + ARGV[at + 3])
   for record = at + 4, last do
     i = i + 1
     local key = KEYS[i]
-    if allNew or call('EXISTS', key) == 0 then
+    if call('PTTL', key) == -2 then
       call('HSET', key, 'state', 'new', 'record', ARGV[record], 'owner', me, 'until', ends)
       call('PEXPIRE', key, lifetime)
     else
@@ -140,7 +141,7 @@ while ARGV[at] do
   for record = at + 4, last do
     i = i + 1
     local key = KEYS[i]
-    if try('HGET', key, 'owner') == me then
+    if try('HMGET', key, 'owner')[1] == me then
       call('HSET', key, 'state', 'stored', 'record', ARGV[record])
       call('HDEL', key, 'owner', 'until', 'absent_since')
       call('PEXPIRE', key, lifetime)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/redis/go-redis/v9"
-
 	"mqgateway/internal/redisconn"
 )
 
@@ -71,19 +69,17 @@ type command struct {
 // A call is the commands of one list.
 type call struct {
 	commands []*command
-	keys     []string
-	args     []any
-	reply    *redis.Cmd
+	redisconn.ScriptCall
 }
 
 func (f *fleet) callOf(l dueList, commands []*command) *call {
 	prefix := redisconn.TransactionKey(f.name, l.shard, "")
-	c := &call{commands: commands, keys: make([]string, 0, 1+len(commands)), args: make([]any, 0, 1+4*len(commands))}
-	c.keys, c.args = append(c.keys, redisconn.DueTransactionsKey(f.name, l.shard, l.group)), append(c.args, len(prefix)+1)
+	keys, args := make([]string, 0, 1+len(commands)), make([]any, 0, 1+4*len(commands))
+	keys, args = append(keys, redisconn.DueTransactionsKey(f.name, l.shard, l.group)), append(args, len(prefix)+1)
 	for _, cmd := range commands {
-		c.keys, c.args = append(c.keys, prefix+cmd.topic+":"+cmd.id), append(c.args, &cmd.stamp, cmd.value, &cmd.ttl, &cmd.due)
+		keys, args = append(keys, prefix+cmd.topic+":"+cmd.id), append(args, &cmd.stamp, cmd.value, &cmd.ttl, &cmd.due)
 	}
-	return c
+	return &call{commands, redisconn.ScriptCall{Script: f.script, Keys: keys, Args: args}}
 }
 
 // send takes no context, because a change that is given up halfway is of no use. The Redis client bounds the wait.
@@ -92,20 +88,12 @@ func (f *fleet) send(commands []*command) {
 	for _, cmd := range commands {
 		byList[cmd.dueList] = append(byList[cmd.dueList], cmd)
 	}
-	ctx, pipe, calls := context.Background(), f.redis.Pipeline(), make([]*call, 0, len(byList))
+	calls, runs := make([]*call, 0, len(byList)), make([]*redisconn.ScriptCall, 0, len(byList))
 	for l, commands := range byList {
 		c := f.callOf(l, commands)
-		c.reply, calls = f.script.EvalSha(ctx, pipe, c.keys, c.args...), append(calls, c)
+		calls, runs = append(calls, c), append(runs, &c.ScriptCall)
 	}
-	_, _ = pipe.Exec(ctx) // Each call has its own error.
-	for _, c := range calls {
-		if redis.HasErrorPrefix(c.reply.Err(), "NOSCRIPT") {
-			c.reply = f.script.Eval(ctx, pipe, c.keys, c.args...)
-		}
-	}
-	if pipe.Len() > 0 {
-		_, _ = pipe.Exec(ctx)
-	}
+	redisconn.RunScripts(context.Background(), f.redis, runs)
 	for _, c := range calls {
 		if err := c.readReply(); err != nil {
 			for _, cmd := range c.commands {
@@ -116,7 +104,7 @@ func (f *fleet) send(commands []*command) {
 }
 
 func (c *call) readReply() error {
-	left, err := c.reply.Slice()
+	left, err := c.Reply.Slice()
 	for _, item := range left {
 		fields, _ := item.([]any)
 		var n int64
