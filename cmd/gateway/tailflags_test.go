@@ -42,6 +42,15 @@ func TestTailChoosesItsMessages(t *testing.T) {
 	}
 }
 
+func TestTailChoosesByKeyWhereverTheKeyIsStored(t *testing.T) {
+	t.Parallel()
+	gateway, cluster := serve(t, "--key-property=KEYS")
+	gateway.store("orders", "key=k&lookup_keys=other", "first")
+	gateway.store("orders", "key=other&lookup_keys=k", "second")
+	expectTexts(t, startReading(t, against(cluster, "tail", "orders", "--json", "--key=k", "--key-property=KEYS")).messages(exitOK), "first")
+	expectExit(t, exitOK, against(cluster, "tail", "orders", "--key=k"), "none of the 2 messages", "--key-property")
+}
+
 func TestTheUsualWaysToAskForHelpAndTheVersion(t *testing.T) {
 	t.Parallel()
 	expectExit(t, exitOK, []string{"--version"}, "gateway "+version+" commit ")

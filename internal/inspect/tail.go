@@ -68,6 +68,7 @@ type tailer struct {
 	held int
 	// read counts the messages since the start, and chosen those that were printed.
 	read, chosen int
+	sawKey       bool
 }
 
 // choose never hides a message that cannot be decoded, since that may be one of those wanted.
@@ -76,7 +77,12 @@ func (t *tailer) choose(m *backend.StoredMessage) bool {
 		return false
 	}
 	t.read++
-	chosen := m.Undecodable != nil || (t.Key == "" || m.Key == t.Key) && (t.Tag == "" || m.Tag == t.Tag)
+	key := m.Key
+	if key == "" && t.KeyProperty == "KEYS" && len(m.LookupKeys) > 0 {
+		key = m.LookupKeys[0] // RocketMQ then stores the key as the first look-up key.
+	}
+	t.sawKey = t.sawKey || key != ""
+	chosen := m.Undecodable != nil || (t.Key == "" || key == t.Key) && (t.Tag == "" || m.Tag == t.Tag)
 	if chosen {
 		t.chosen++
 	}
@@ -101,7 +107,9 @@ func Tail(ctx context.Context, topic Topic, options Options) error {
 	if err != nil {
 		return err
 	}
-	if t.chosen == 0 && t.read > 0 && !t.FromStart {
+	if t.Key != "" && t.read > 0 && !t.sawKey {
+		t.Notify(fmt.Sprintf("none of the %d messages that were read has a key at all; if they were sent with one, check --key-property", t.read))
+	} else if t.chosen == 0 && t.read > 0 && !t.FromStart {
 		t.Notify(fmt.Sprintf("none of the %d messages that were read has that key or tag; go further back with -n, --since or --from-start", t.read))
 	}
 	var faults []error
