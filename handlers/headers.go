@@ -24,6 +24,9 @@ func (x *exchange) header(name string) string {
 
 // onlyHeader is header for one that must not be given twice with different values.
 func (x *exchange) onlyHeader(name string) (string, error) {
+	if name == "Host" { // net/http takes it out of the map.
+		return x.r.Host, nil
+	}
 	first := x.header(name)
 	if slices.ContainsFunc(x.r.Header[name], func(value string) bool { return value != first }) {
 		return "", publish.ErrGivenTwice

@@ -18,6 +18,7 @@ func TestFieldsFromThePayloadAndFromHeaders(t *testing.T) {
 	for query, want := range map[string]string{
 		"key_from=/order/id&tag_from=/paid":                       "1.50 true",
 		"key_from=/order/a~1b~0/1&tag_from=Header:x-github-event": "café push",
+		"key_from=header:host":                                    g.Address + " ",
 		"key_from=header:X-GitHub-Event":                          "push ",
 	} {
 		m := find(t, g, g.Post(messages+"?"+query, payload, "X-GitHub-Event", "push"))
