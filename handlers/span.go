@@ -48,10 +48,11 @@ func (s *server) startRequestSpan(x *exchange) *api.Problem {
 	}
 	ctx := continueTrace(r.Context(), x.traceContext())
 	_, span := s.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attributes...))
-	x.span.request = span
 	if !span.IsRecording() {
+		span.End()
 		return nil
 	}
+	x.span.request = span
 	span.SetAttributes(attribute.String("network.protocol.version", strings.Replace(strings.TrimPrefix(r.Proto, "HTTP/"), "2.0", "2", 1)))
 	if method != r.Method {
 		span.SetAttributes(attribute.String("http.request.method_original", exportable(r.Method)))
@@ -92,14 +93,14 @@ func exportable(text string) string {
 // A sendSpan follows OpenTelemetry's conventions for messaging. The zero value records nothing.
 type sendSpan struct {
 	span trace.Span
-	// request is the server span, and the parent of span.
+	// request is the server span if that is recorded, and the parent of span.
 	request trace.Span
 }
 
 // startSendSpan starts a child of the request's span, which ends with the request. If that span is
 // recorded, it returns the traceparent that names it.
 func (s *server) startSendSpan(x *exchange) string {
-	if s.tracer == nil {
+	if x.span.request == nil {
 		return ""
 	}
 	ctx := trace.ContextWithSpan(x.r.Context(), x.span.request)
