@@ -177,3 +177,19 @@ func TestPauseRefusesNewMessagesAndLetsAdmittedOnesFinish(t *testing.T) {
 		want(t, admitted(), "stored*2")
 	})
 }
+
+func TestIdleTopicsCutOverEvenIfThereAreMany(t *testing.T) {
+	run(t, 1, simtest.Options{NoRedis: true}, func(t *testing.T, r *rig) {
+		for i := range 1100 {
+			name := fmt.Sprint("idle-", i)
+			r.world.CreateTopic(name, 1)
+			r.Store(name, "key")
+		}
+		r.world.CreateTopic("idle-7", 2)
+		if _, err := r.Routes.Refresh(t.Context(), "idle-7"); err != nil {
+			t.Fatal(err)
+		}
+		r.world.Pass(2 * time.Second)
+		r.wantCutovers(1, 0)
+	})
+}

@@ -18,8 +18,9 @@ import (
 	"mqgateway/routecache"
 )
 
-// sweepEvery is how often topics without traffic check for a new route.
-const sweepEvery = time.Second
+// Topics without traffic check for a new route every sweepEvery, or less often if there are more than
+// sweptEachTime. No message waits for that: a send checks the route itself.
+const sweepEvery, sweptEachTime = time.Second, 1000
 
 // A Pool is the producers of all topics. It is safe for concurrent use.
 type Pool struct {
@@ -273,9 +274,12 @@ func (p *Pool) allTopics(yield func(*topic) bool) {
 
 // sweep lets idle topics cut over on time, removes those that the route cache has dropped, and logs losses.
 func (p *Pool) sweep() {
-	for wait.For(p.ctx, sweepEvery) == nil {
-		for t := range p.allTopics {
-			t.sweep()
+	for owed := 0; wait.For(p.ctx, sweepEvery) == nil; {
+		if owed = max(owed-sweptEachTime, 0); owed == 0 {
+			for t := range p.allTopics {
+				t.sweep()
+				owed++
+			}
 		}
 		p.losses.log(p.config.Logger)
 	}

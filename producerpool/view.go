@@ -141,6 +141,7 @@ func (p *Pool) Stats() Stats {
 func (t *topic) stats(down map[string]*Error) TopicStats {
 	t.mu.Lock()
 	defer t.unlock()
+	t.follow(t.pool.config.Routes.Peek(t.name), time.Now()) // An idle topic's route may be some seconds old.
 	for _, b := range t.brokers {
 		if _, seen := down[b.Server()]; !seen || !t.isDown(b) {
 			down[b.Server()] = t.whyDown(b)

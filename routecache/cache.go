@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,8 @@ type Cache struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	backlog chan *topic
+	// timerOrigin is random, so that one sidecar of a fleet fetches a route before the others look.
+	timerOrigin time.Time
 
 	// topics maps names to *topic. Reading takes no lock; changing takes mu.
 	topics  sync.Map
@@ -64,13 +67,14 @@ func New(config Config) (*Cache, error) {
 	c := &Cache{
 		config: config, log: config.Logger, lookupSlots: semaphore.NewWeighted(maxLookups),
 		backlog:     make(chan *topic, min(config.MaxTopics, maxBacklog)),
+		timerOrigin: time.Now().Add(-rand.N(idleCheck)),
 		autoCreated: map[*topic]struct{}{}, addresses: map[string]string{},
 		sharedLookups:  map[lookupKey]*sharedLookup{},
 		sourceWarnings: rate.Sometimes{Interval: warningSpacing}, redisWarnings: rate.Sometimes{Interval: warningSpacing},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	if config.Redis != nil {
-		c.fleet = newFleet(config.Redis, config.Fleet, c.log)
+		c.fleet = newFleet(c.ctx, config.Redis, config.Fleet, c.log)
 		c.running.Go(c.watch)
 	}
 	for range refreshWorkers {

@@ -40,14 +40,12 @@ local last = redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1]
 return {redis.call('GETRANGE', KEYS[2], 0, 63), last and last[1] or '0-0', removed}
 `
 
+const announceScript = `return redis.call('XADD', KEYS[1], 'MAXLEN', '~', ARGV[1], '*', 'topic', ARGV[2])`
+
 // announce tells every sidecar to read the topic's entry again. Unlike pub/sub, a stream
 // loses nothing while a reader reconnects.
-func (f *fleet) announce(ctx context.Context, topic string) error {
-	ctx, cancel := context.WithTimeout(ctx, redisWait)
-	defer cancel()
-	return f.redis.XAdd(ctx, &redis.XAddArgs{
-		Stream: redisconn.ChangesKey(f.name), MaxLen: changesKept, Approx: true, Values: []string{"topic", topic},
-	}).Err()
+func (f *fleet) announce(topic string) error {
+	return f.call(f.announceScript, redisconn.ChangesKey(f.name), changesKept, topic).Err()
 }
 
 func (f *fleet) position(ctx context.Context) (epoch, lastID string, err error) {
@@ -90,7 +88,10 @@ func (f *fleet) hasRoutes(ctx context.Context) bool {
 		return false
 	}
 	for _, change := range changes {
-		if v, err := f.load(ctx, changedTopic(change), noFetch); err == nil && v.entry.hasRoute() {
+		if ctx.Err() != nil {
+			return false
+		}
+		if v, err := f.load(changedTopic(change), noFetch, decoded{}); err == nil && v.entry.hasRoute() {
 			return true
 		}
 	}

@@ -70,59 +70,78 @@ redis.call('PEXPIRE', key, ARGV[5])
 return {now, '', 1, removed}
 `
 
+const releaseScript = `return redis.call('HDEL', KEYS[1], 'lease_until')`
+
 // fleet reads and writes the entries in Redis.
 type fleet struct {
 	redis                                   redis.UniversalClient
 	name                                    string
 	readScript, writeScript, positionScript *redis.Script
-	log                                     *slog.Logger
-	corruptWarnings                         rate.Sometimes
+	announceScript, releaseScript           *redis.Script
+	// batcher takes all work on single topics. They share round trips, and leave connections free for idempotency keys.
+	batcher         *redisconn.Batcher[*redisconn.ScriptCall]
+	log             *slog.Logger
+	corruptWarnings rate.Sometimes
 	// lastClock gives the fleet's time while Redis is down.
 	lastClock atomic.Pointer[clock]
 }
 
-// A view is a topic's entry as Redis held it at one moment.
-type view struct {
+// decoded is an entry with its text in Redis.
+type decoded struct {
 	entry entry
 	text  string
+}
+
+// A view is a topic's entry as Redis held it at one moment.
+type view struct {
+	decoded
 	clock clock
 	// granted says that the lease was given, or that the write was made.
 	granted bool
 }
 
-func newFleet(client redis.UniversalClient, name string, log *slog.Logger) *fleet {
+func newFleet(ctx context.Context, client redis.UniversalClient, name string, log *slog.Logger) *fleet {
 	return &fleet{
+		batcher: redisconn.NewBatcher(func(calls []*redisconn.ScriptCall) {
+			ctx, cancel := context.WithTimeout(ctx, redisWait)
+			defer cancel()
+			redisconn.RunScripts(ctx, client, calls)
+		}),
 		redis: client, name: name, log: log, corruptWarnings: rate.Sometimes{Interval: warningSpacing},
 		readScript: redis.NewScript(readScript), writeScript: redis.NewScript(writeScript), positionScript: redis.NewScript(positionScript),
+		announceScript: redis.NewScript(announceScript), releaseScript: redis.NewScript(releaseScript),
 	}
 }
 
 // load reads a topic's entry, and asks for the lease if it is maxAge old or older.
-func (f *fleet) load(ctx context.Context, topic string, maxAge time.Duration) (view, error) {
-	return f.run(ctx, f.readScript, topic, maxAge.Milliseconds(), leaseTime.Milliseconds())
+// If it is still the last one, it is not decoded again.
+func (f *fleet) load(topic string, maxAge time.Duration, last decoded) (view, error) {
+	return f.run(f.readScript, topic, last, maxAge.Milliseconds(), leaseTime.Milliseconds())
 }
 
 // swap stores text in place of the entry that was seen. If it has changed, the new one is returned.
-func (f *fleet) swap(ctx context.Context, topic string, seen view, e entry, text string) (view, error) {
+func (f *fleet) swap(topic string, seen view, e entry, text string) (view, error) {
 	keep := keepFor
 	if e.gone || e.route.onlyTemplate() {
 		keep = max(keepBrieflyFor, time.Duration(e.pausedUntil-seen.clock.now())*time.Millisecond)
 	}
-	return f.run(ctx, f.writeScript, topic, seen.text, text, e.fetchedAt, keep.Milliseconds())
+	return f.run(f.writeScript, topic, seen.decoded, seen.text, text, e.fetchedAt, keep.Milliseconds())
 }
 
 // release gives the lease back after a look-up that left nothing to store.
-func (f *fleet) release(ctx context.Context, topic string) error {
-	ctx, cancel := context.WithTimeout(ctx, redisWait)
-	defer cancel()
-	return f.redis.HDel(ctx, redisconn.TopicKey(f.name, topic), "lease_until").Err()
+func (f *fleet) release(topic string) error {
+	return f.call(f.releaseScript, redisconn.TopicKey(f.name, topic)).Err()
 }
 
-func (f *fleet) run(ctx context.Context, script *redis.Script, topic string, args ...any) (view, error) {
-	ctx, cancel := context.WithTimeout(ctx, redisWait)
-	defer cancel()
+func (f *fleet) call(script *redis.Script, key string, args ...any) *redis.Cmd {
+	call := &redisconn.ScriptCall{Script: script, Keys: []string{key}, Args: args}
+	f.batcher.Do(call)
+	return call.Reply
+}
+
+func (f *fleet) run(script *redis.Script, topic string, last decoded, args ...any) (view, error) {
 	key, before := redisconn.TopicKey(f.name, topic), time.Now()
-	reply, err := script.Run(ctx, f.redis, []string{key}, append([]any{maxEntryBytes}, args...)...).Slice()
+	reply, err := f.call(script, key, append([]any{maxEntryBytes}, args...)...).Slice()
 	if err != nil {
 		return view{}, err
 	}
@@ -131,11 +150,13 @@ func (f *fleet) run(ctx context.Context, script *redis.Script, topic string, arg
 	}
 	now, _ := reply[0].(int64)
 	text, _ := reply[1].(string)
-	v := view{text: text, granted: reply[2] == int64(1), clock: clock{millis: now, before: before, after: time.Now()}}
+	v := view{decoded: decoded{text: text}, granted: reply[2] == int64(1), clock: clock{millis: now, before: before, after: time.Now()}}
 	f.lastClock.Store(new(v.clock))
 	removed, _ := reply[3].(string)
 	f.warnCorrupt(key, removed)
-	if text != "" {
+	if text == last.text && last.entry.fetchedAt != 0 {
+		v.decoded = last
+	} else if text != "" {
 		if v.entry, err = decodeEntry(text, now); err != nil {
 			f.warnCorrupt(key, err.Error())
 		}

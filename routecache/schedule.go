@@ -1,7 +1,7 @@
 package routecache
 
 import (
-	"math/rand/v2"
+	"math/bits"
 	"time"
 )
 
@@ -17,7 +17,7 @@ const (
 	// longer, so that an outage causes at most retriesPerSecond updates.
 	retryAfter       = 2 * time.Second
 	retriesPerSecond = 500
-	refreshWorkers   = 8
+	refreshWorkers   = 64
 	maxBacklog       = 1 << 14
 )
 
@@ -75,14 +75,19 @@ func (c *Cache) arm(t *topic) {
 		return
 	}
 	at, _ := c.nextUpdate(t)
-	wait := min(max(time.Until(at), 0), idleCheck)
-	// The jitter lets one sidecar of a fleet fetch before the others look.
-	wait += time.Millisecond + rand.N(wait/50+1)
+	wait := c.aligned(min(max(time.Until(at), 0), idleCheck) + time.Millisecond)
 	if t.timer == nil {
 		t.timer = time.AfterFunc(wait, func() { c.enqueue(t) })
 	} else {
 		t.timer.Reset(wait)
 	}
+}
+
+// aligned makes a wait longer by at most a fiftieth, so that it ends together with other topics' waits.
+// Waking the process costs more than a refresh does.
+func (c *Cache) aligned(wait time.Duration) time.Duration {
+	step := time.Duration(1) << (bits.Len64(uint64(wait/50)) - 1)
+	return wait + step - (time.Since(c.timerOrigin)+wait)%step
 }
 
 func (c *Cache) enqueue(t *topic) {

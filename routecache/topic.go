@@ -34,6 +34,8 @@ type localState struct {
 	// unsharedSince is when writing the entry to Redis began to fail. It is zero while that works, and without Redis.
 	unsharedSince time.Time
 	mustAnnounce  bool
+	// lastShared is what Redis held after the last update that reached it.
+	lastShared decoded
 }
 
 // state also returns the version of the layout that applies now.
@@ -83,7 +85,7 @@ func (t *topic) adopt(u *update) (old, current *Snapshot) {
 	t.entry, t.clock, t.mustAnnounce = e, u.view.clock, u.announce
 	switch {
 	case u.redisErr == nil:
-		t.unsharedSince = time.Time{}
+		t.unsharedSince, t.lastShared = time.Time{}, u.view.decoded
 	case t.unsharedSince.IsZero():
 		t.unsharedSince = time.Now()
 	}

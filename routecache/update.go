@@ -62,7 +62,7 @@ func (c *Cache) newUpdate(name string) *update {
 
 func (u *update) load(maxAge time.Duration) {
 	if u.shared {
-		v, err := u.cache.fleet.load(u.cache.ctx, u.name, maxAge)
+		v, err := u.cache.fleet.load(u.name, maxAge, u.held.lastShared)
 		if err == nil {
 			u.view, u.known, u.mayFetch = v, merge(u.known.translated(u.view.clock, v.clock), v.entry), v.granted
 			return
@@ -117,7 +117,7 @@ func (u *update) fetch(create bool) error {
 // abandon ends an update that found no route, and leaves nothing behind in Redis.
 func (u *update) abandon() {
 	if u.shared && u.view.granted {
-		if err := u.cache.fleet.release(u.cache.ctx, u.name); err != nil {
+		if err := u.cache.fleet.release(u.name); err != nil {
 			u.skipRedis(err)
 		}
 	}
@@ -156,20 +156,20 @@ func (u *update) share() error {
 			return err
 		}
 		if text != u.view.text {
-			current, err := c.fleet.swap(c.ctx, u.name, u.view, e, text)
+			current, err := c.fleet.swap(u.name, u.view, e, text)
 			if err != nil {
 				u.announce = true // The write may have been made.
 				return err
 			}
-			if !current.granted {
+			if !current.granted && current.text != text { // A cluster client may have repeated the write.
 				u.view = current
 				continue
 			}
 			u.announce = u.announce || !e.sameEffect(u.view.entry)
 		}
-		u.known = e
+		u.known, u.view.decoded = e, decoded{e, text}
 		if u.announce {
-			if err := c.fleet.announce(c.ctx, u.name); err != nil {
+			if err := c.fleet.announce(u.name); err != nil {
 				return err
 			}
 			u.announce = false

@@ -33,6 +33,7 @@ type Client struct {
 	tls  *backend.TLSClient
 
 	nameServerConns, brokerConns connTable
+	decodedRoutes                decodedRoutes
 
 	newNames        *rate.Limiter
 	topicListMu     sync.Mutex

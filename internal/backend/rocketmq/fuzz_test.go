@@ -64,12 +64,13 @@ func checkBothDialects[T any](t *testing.T, standard []byte, parse func([]byte) 
 }
 
 func unitedRoute(first []byte, others ...[]byte) (routecache.Route, error) {
-	merged, err := parseListing(first)
+	var routes decodedRoutes
+	merged, err := parseListing(first, &routes)
 	if err != nil {
 		return routecache.Route{}, err
 	}
 	for _, body := range others {
-		other, err := parseListing(body)
+		other, err := parseListing(body, &routes)
 		if err != nil {
 			return routecache.Route{}, err
 		}

@@ -43,12 +43,12 @@ type owner struct {
 	epoch int64
 }
 
-func parseListing(body []byte) (*listing, error) {
-	route, err := wire.ParseRoute(body)
+func parseListing(body []byte, routes *decodedRoutes) (*listing, error) {
+	route, err := routes.decode(body)
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{groups: make(map[string]group), queues: route.Queues}
+	l := &listing{groups: make(map[string]group), queues: slices.Clone(route.Queues)}
 	writable := make(map[string]bool)
 	total := 0
 	for _, q := range route.Queues {

@@ -168,7 +168,7 @@ func (c *Client) askOne(server *nameServer, q question) answer {
 		a.err, a.inconclusive = &producerpool.Error{Code: producerpool.CodeBrokerDenied, Detail: fmt.Sprintf("the Proxy %s %s. %s",
 			server.address, answered(reply), denialHint(reply, "the right to publish to this topic"))}, true
 	case reply.Code == wire.ReplySuccess && q.code == wire.RequestRoute:
-		a.listing, a.err = parseListing(reply.Body)
+		a.listing, a.err = parseListing(reply.Body, &c.decodedRoutes)
 		a.inconclusive = a.err != nil
 	case q.code == wire.RequestTopicList:
 		// A NameServer may be set to hide its list. That does not mean that it is failing.

@@ -68,8 +68,11 @@ func ParseClusterInfo(body []byte) (*ClusterInfo, error) {
 }
 
 func parseBody[T any](what string, body []byte) (*T, error) {
+	if !json.Valid(body) { // The rewrite takes longer than the decoding.
+		body = rewriteIntegerKeys(body, `"`)
+	}
 	var value T
-	if err := json.Unmarshal(rewriteIntegerKeys(body, `"`), &value); err != nil {
+	if err := json.Unmarshal(body, &value); err != nil {
 		return nil, fmt.Errorf("undecodable %s: %w", what, err)
 	}
 	return &value, nil
