@@ -78,10 +78,16 @@ func (m *memory) markWritten(entries []*entry) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, e := range entries {
-		if e.shared = true; e.unwritten != nil && e.record.free() {
+		switch e.shared = true; {
+		case e.unwritten == nil: // It was replaced or forgotten meanwhile.
+		case e.record.Stored != nil:
 			m.forget(m.entries[e.id])
+			m.stored.add(e.id, e.record.marshal(), e.expires)
+		case e.record.free():
+			m.forget(m.entries[e.id])
+		default:
+			m.leaveBacklog(e)
 		}
-		m.leaveBacklog(e)
 	}
 	return m.backlog.Len()
 }

@@ -99,6 +99,17 @@ func TestTheBacklogIsBounded(t *testing.T) {
 	})
 }
 
+func TestWrittenKeysStayInMemoryAndGiveWayToNewerOnes(t *testing.T) {
+	run(t, simtest.Options{Idempotency: func(c *idempotency.Config) { c.MaxKeys = 2 }}, func(t *testing.T, r *rig) {
+		r.Redis.Freeze()
+		want(t, send(r.one, msg("x"), msg("y")), "stored stored")
+		r.thaw()
+		want(t, send(r.one, msg("z")), "stored")
+		r.Redis.FlushAll()
+		want(t, send(r.one, msg("x"), msg("y"), msg("z")), "stored replayed replayed")
+	})
+}
+
 func TestAStoppingSidecarWritesItsBacklogOrSaysThatItCannot(t *testing.T) {
 	run(t, simtest.Options{}, func(t *testing.T, r *rig) {
 		r.Redis.SetError("OOM command not allowed when used memory > 'maxmemory'.")

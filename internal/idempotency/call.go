@@ -84,7 +84,7 @@ func (p *Publisher) newCall(request *producerpool.Request) (*call, error) {
 		id, sum string
 		order   orderKey
 	}
-	items, firsts := make([]item, n), map[identity]int{}
+	items, firsts := make([]item, n), make(map[identity]int, n)
 	for i := range items {
 		m := &request.Messages[i]
 		if m.ID() == "" {
@@ -108,16 +108,15 @@ func (p *Publisher) newCall(request *producerpool.Request) (*call, error) {
 }
 
 func (c *call) run(ctx context.Context) ([]producerpool.Result, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(c.running, cancel)()
 	for pause := firstPause; len(c.waiting) > 0; {
 		before := len(c.waiting)
-		if err := c.round(ctx, ctx.Err() != nil || !time.Now().Before(c.lease.deadline)); err != nil {
+		if err := c.round(ctx, ctx.Err() != nil || c.running.Err() != nil || time.Until(c.lease.deadline) <= 0); err != nil {
 			return nil, err
 		}
 		if len(c.waiting) == before {
-			_ = wait.For(ctx, min(pause/2+mathrand.N(pause/2), time.Until(c.lease.deadline)))
+			ctx, cancel := c.waitContext(ctx, c.lease.deadline)
+			_ = wait.For(ctx, pause/2+mathrand.N(pause/2))
+			cancel()
 			pause = min(2*pause, lastPause)
 		}
 	}
@@ -134,6 +133,13 @@ func (c *call) run(ctx context.Context) ([]producerpool.Result, error) {
 		c.request.Settled(c.results)
 	}
 	return c.results, nil
+}
+
+// waitContext also ends with CancelWaits. Only a call that waits makes one, because all of them share a lock.
+func (c *call) waitContext(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	stop := context.AfterFunc(c.running, cancel)
+	return ctx, func() { stop(); cancel() }
 }
 
 func shareResults(results []producerpool.Result, repeats map[int]int) {
@@ -177,7 +183,7 @@ func (c *call) likelyBrokers(ctx context.Context) []string {
 	}
 	snapshot := c.config.Routes.Peek(c.lease.topic)
 	if snapshot == nil {
-		ctx, cancel := context.WithTimeout(ctx, time.Until(c.lease.deadline)/2)
+		ctx, cancel := c.waitContext(ctx, time.Now().Add(time.Until(c.lease.deadline)/2))
 		defer cancel()
 		snapshot, _ = c.config.Routes.Get(ctx, c.lease.topic) // A replay needs no route, and a send gets the same error later.
 	}
@@ -185,9 +191,10 @@ func (c *call) likelyBrokers(ctx context.Context) []string {
 }
 
 // claimKeys returns the items that this round looks at, each with its claim.
-func (c *call) claimKeys(brokers []string, last bool) (asked []*item) {
+func (c *call) claimKeys(brokers []string, last bool) []*item {
 	now, behind := time.Now(), map[orderKey]bool{}
-	for _, it := range c.waiting {
+	asked, claims := make([]*item, 0, len(c.waiting)), make([]claim, len(c.waiting))
+	for i, it := range c.waiting {
 		if it.claim = nil; !last && marked(behind, it.message) {
 			continue
 		}
@@ -195,7 +202,8 @@ func (c *call) claimKeys(brokers []string, last bool) (asked []*item) {
 		if it.sum == "" {
 			continue
 		}
-		it.claim = &claim{id: it.message.ID(), record: record{Sum: it.sum, Since: now.UnixMilli(), Delay: c.delayOf(it.message), Brokers: brokers}}
+		claims[i] = claim{id: it.message.ID(), record: record{Sum: it.sum, Since: now.UnixMilli(), Delay: c.delayOf(it.message), Brokers: brokers}}
+		it.claim = &claims[i]
 		if c.memory.claim(it.claim, now); it.claim.busy || it.contended {
 			mark(behind, it.message)
 		}

@@ -77,13 +77,9 @@ func (f *fleet) command(scripts *scripts, l lease, c *claim, lifetime time.Durat
 	case c.record.MaybeStored:
 		state = stateUnknown
 	}
-	text, err := json.Marshal(&c.record)
-	if err != nil {
-		f.failed(err)
-	}
 	return &command{
 		scripts: scripts, claim: c, key: redisconn.IdempotencyKey(f.name, l.topic, c.id),
-		owner: l.owner, state: state, record: text, lifetime: lifetime.Milliseconds(), number: number,
+		owner: l.owner, state: state, record: c.marshal(), lifetime: lifetime.Milliseconds(), number: number,
 		usual: scripts == &f.claiming && state == stateNew || c.claimed && scripts == &f.releasing && state == stateStored,
 	}
 }

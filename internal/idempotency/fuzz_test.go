@@ -16,6 +16,7 @@ func FuzzRecord(f *testing.F) {
 		f.Add(uint8(state), `{"sum":"`+sum+`","since":900,"delay":5000,"doubted":true,"brokers":["b","a"]}`, int64(950))
 		f.Add(uint8(state), `{"sum":"`+sum+`","since":900,"stored":{"partition":3,"broker":"a","queue":3,"offset":17,"deliver_at":2000,"unconfirmed":"x"}}`, int64(60_000))
 	}
+	f.Add(uint8(0), `{"sum":"`+sum+`","stored":{"broker":"<\"\u2028\n>","recall":"r","position":"1:2:3"}}`, int64(1))
 	f.Add(uint8(1), `{"sum":"`+sum+`","delay":9223372036854775807}`, int64(0))
 	f.Fuzz(func(t *testing.T, choice uint8, text string, number int64) {
 		state := states[int(choice)%len(states)]
@@ -35,16 +36,37 @@ func FuzzRecord(f *testing.F) {
 		}
 
 		// What this sidecar writes back, another must read alike.
-		written, err := json.Marshal(&c.record)
-		if err != nil {
-			t.Fatal(err)
-		}
+		written := c.record.marshal()
 		var other claim
 		if err := other.adopt(state, string(written), number); err != nil {
 			t.Fatalf("%s is refused: %v", written, err)
 		}
-		if again, err := json.Marshal(&other.record); err != nil || string(again) != string(written) {
-			t.Fatalf("%s came back as %s, %v", written, again, err)
+		want, _ := json.Marshal(&c.record)
+		if again, err := json.Marshal(&other.record); err != nil || string(again) != string(want) {
+			t.Fatalf("%s came back as %s, %v", want, again, err)
 		}
 	})
+}
+
+// It fails if a field is added to the record, but not to marshal.
+func TestMarshalWritesEveryFieldAsTheLibraryDoes(t *testing.T) {
+	r := record{Brokers: []string{"a", "b"}, Stored: &receipt{}}
+	for _, fields := range []reflect.Value{reflect.ValueOf(&r).Elem(), reflect.ValueOf(r.Stored).Elem()} {
+		for field, value := range fields.Fields() {
+			switch {
+			case !field.IsExported(), !value.IsZero():
+			case value.CanInt():
+				value.SetInt(int64(field.Index[0] + 1))
+			case value.Kind() == reflect.Bool:
+				value.SetBool(true)
+			default:
+				value.SetString(field.Name)
+			}
+		}
+	}
+	for _, r := range []record{r, {}, {Stored: &receipt{}}} {
+		if want, err := json.Marshal(&r); err != nil || string(r.marshal()) != string(want) {
+			t.Errorf("got %s, want %s, %v", r.marshal(), want, err)
+		}
+	}
 }

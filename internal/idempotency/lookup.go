@@ -43,7 +43,7 @@ func (c *call) lookUp(ctx context.Context, items []*item) {
 	if len(open) < len(c.waiting) || c.resendUnknown {
 		limit = time.Now().Add(left / 2)
 	}
-	ctx, cancel := context.WithDeadline(ctx, limit)
+	ctx, cancel := c.waitContext(ctx, limit)
 	defer cancel()
 	for {
 		open = c.ask(ctx, open, limit)

@@ -22,11 +22,13 @@ type memory struct {
 
 	mu sync.Mutex
 	// held are the keys of running requests, which the pool's byte budget bounds.
-	held    map[string]struct{}
+	held   map[string]struct{}
+	stored storedKeys
+	// entries are the keys that are unknown, or in the backlog.
 	entries map[string]*list.Element
 	// Each list has the oldest entry first. They are separate, so that stored keys never evict an unknown one.
 	// A freed key is kept only until Redis has dropped its claim.
-	stored, maybeStored, freed list.List
+	storedUnshared, maybeStored, freed list.List
 	// backlog has the entries that Redis has yet to get, oldest first.
 	backlog list.List
 }
@@ -44,7 +46,7 @@ type entry struct {
 func newMemory(limit int, logger *slog.Logger) *memory {
 	return &memory{
 		limit: limit, logger: logger, warning: rate.Sometimes{Interval: time.Minute},
-		held: map[string]struct{}{}, entries: map[string]*list.Element{},
+		held: map[string]struct{}{}, entries: map[string]*list.Element{}, stored: storedKeys{numbers: map[digest]int{}},
 	}
 }
 
@@ -59,6 +61,9 @@ func (m *memory) claim(c *claim, now time.Time) {
 		if c.record = entryOf(element).record; c.record.Stored != nil {
 			return
 		}
+	} else if r, found := m.stored.find(c.id, now); found {
+		c.record = r
+		return
 	}
 	if _, c.busy = m.held[c.id]; !c.busy {
 		m.held[c.id], c.held = struct{}{}, true
@@ -76,8 +81,17 @@ func (m *memory) release(l lease, claims []*claim) {
 			continue
 		}
 		lifetime := cmp.Or(c.remaining, c.record.lifetime(l.window))
-		e := &entry{id: c.id, record: c.record, expires: now.Add(lifetime), shared: c.shared}
-		if !c.shared && m.backlogged != nil {
+		expires, backlogged := now.Add(lifetime), !c.shared && m.backlogged != nil
+		if earlier := m.entries[c.id]; earlier != nil {
+			m.forget(earlier)
+		}
+		if c.record.Stored != nil && !backlogged {
+			m.stored.add(c.id, c.marshal(), expires)
+			m.limitStored(now)
+			continue
+		}
+		e := &entry{id: c.id, record: c.record, expires: expires, shared: c.shared}
+		if backlogged {
 			if kept == nil {
 				kept = &lease{topic: strings.Clone(l.topic), owner: l.owner} // The topic may be a slice of a request.
 			}
@@ -91,28 +105,43 @@ func (m *memory) release(l lease, claims []*claim) {
 }
 
 func (m *memory) remember(e *entry, now time.Time) {
-	if earlier := m.entries[e.id]; earlier != nil {
-		m.forget(earlier)
-	}
 	kind := m.listOf(e)
 	m.entries[e.id] = kind.PushBack(e)
+	m.limitStored(now)
 	if kind.Len() <= m.limit {
 		return
 	}
 	oldest := entryOf(kind.Front())
 	m.forget(kind.Front())
 	if !oldest.shared && !oldest.record.free() && now.Before(oldest.expires) {
-		m.warning.Do(func() {
-			m.logger.Warn("forgetting idempotency keys before their window ends, so a repeat of one is stored again; "+
-				"set --redis, or bring it back if it is down", "limit", m.limit)
-		})
+		m.warnOfLoss()
 	}
+}
+
+// limitStored counts both kinds of stored keys, but drops those that Redis has first.
+func (m *memory) limitStored(now time.Time) {
+	if outdated := len(m.stored.queue) - len(m.stored.numbers); outdated > m.limit/8 {
+		m.stored.sweep(now) // Keys that expire and come again must not push out the others.
+	}
+	if n := len(m.stored.queue); n == 0 || n+m.storedUnshared.Len() <= m.limit {
+		return
+	}
+	if expires := m.stored.dropOldest(); m.backlogged == nil && now.Before(expires) {
+		m.warnOfLoss()
+	}
+}
+
+func (m *memory) warnOfLoss() {
+	m.warning.Do(func() {
+		m.logger.Warn("forgetting idempotency keys before their window ends, so a repeat of one is stored again; "+
+			"set --redis, or bring it back if it is down", "limit", m.limit)
+	})
 }
 
 func (m *memory) listOf(e *entry) *list.List {
 	switch {
 	case e.record.Stored != nil:
-		return &m.stored
+		return &m.storedUnshared
 	case e.record.MaybeStored:
 		return &m.maybeStored
 	}
@@ -130,6 +159,7 @@ func (m *memory) sweep() {
 	now := time.Now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.stored.sweep(now)
 	for _, element := range m.entries {
 		if !now.Before(entryOf(element).expires) {
 			m.forget(element)

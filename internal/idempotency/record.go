@@ -88,10 +88,10 @@ func union(a, b []string) []string {
 }
 
 func sumOf(m *producerpool.Message) string {
-	hash := sha256.New()
-	hash.Write(append(binary.BigEndian.AppendUint64(nil, uint64(len(m.Key))), m.Key...))
+	hash, scratch := sha256.New(), make([]byte, 0, 128)
+	hash.Write(append(binary.BigEndian.AppendUint64(scratch, uint64(len(m.Key))), m.Key...))
 	hash.Write(m.Payload)
-	return hex.EncodeToString(hash.Sum(nil)[:sumBytes])
+	return hex.EncodeToString(hash.Sum(scratch)[:sumBytes])
 }
 
 // delayOf is how many milliseconds a broker would keep the message out of its topic.
@@ -115,6 +115,8 @@ type claim struct {
 	id string
 	// record is that of a first attempt, until an earlier one is found.
 	record record
+	// text is the record's JSON, once that is stored and so cannot change.
+	text []byte
 	// busy is set if another request has the key. It is also set, with timedOut, if the deadline
 	// passed before Redis could be asked.
 	busy, timedOut bool

@@ -11,7 +11,7 @@ const (
 	// Redis answers nobody until it has run a part of every client's commands, so large batches from
 	// a whole fleet look like an outage. A request with more than maxWhole commands therefore sends minPart
 	// first. It doubles the part after a round trip within quickTrip, and goes back to minPart after a slower one.
-	maxWhole, minPart = 64, 16
+	maxWhole, minPart = 128, 16
 	quickTrip         = 50 * time.Millisecond
 	// Large requests take turns, so that under overload the first ones meet their deadlines.
 	largeAtOnce = 2

@@ -109,7 +109,6 @@ return {removed}
 
 // The two short scripts do the usual work for many keys at once, and return the indexes of the keys that need a
 // full script. Their arguments are groups of: the number of keys, owner, lifetime, term, and a record for each key.
-// They use only commands that the full scripts use, so that an ACL which lists those is enough.
 
 // shortClaimScript takes the keys that do not exist.
 const shortClaimScript = `
@@ -133,7 +132,7 @@ end
 return left
 `
 
-// shortStoreScript records a stored result for the keys that their owner still holds.
+// shortStoreScript records a stored result for the keys that their owner still holds. Those have no absent_since.
 const shortStoreScript = `
 local call, try, left, i, at = redis.call, redis.pcall, {}, 0, 1
 while ARGV[at] do
@@ -141,9 +140,9 @@ while ARGV[at] do
   for record = at + 4, last do
     i = i + 1
     local key = KEYS[i]
-    if try('HMGET', key, 'owner')[1] == me then
+    if try('HGET', key, 'owner') == me then
       call('HSET', key, 'state', 'stored', 'record', ARGV[record])
-      call('HDEL', key, 'owner', 'until', 'absent_since')
+      call('HDEL', key, 'owner', 'until')
       call('PEXPIRE', key, lifetime)
     else
       left[#left + 1] = i - 1

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"sync/atomic"
+	"strings"
 	"testing"
 	"time"
 
@@ -93,6 +94,41 @@ func TestAFullMemoryForgetsTheOldestStoredKey(t *testing.T) {
 		want(t, send(r.one, msg("unknown"), msg("x"), msg("y"), msg("z")), "replayed stored replayed replayed")
 		if !r.one.Logged("forgetting idempotency keys") {
 			t.Error("nothing was logged")
+		}
+	})
+}
+
+func TestExpiredKeysMakeRoomInMemory(t *testing.T) {
+	window := time.Hour
+	options := simtest.Options{NoRedis: true, Idempotency: func(c *idempotency.Config) {
+		c.MaxKeys, c.Window = 3, func(string) time.Duration { return window }
+	}}
+	run(t, options, func(t *testing.T, r *rig) {
+		want(t, send(r.one, msg("long")), "stored")
+		window = time.Second
+		for range 5 {
+			want(t, send(r.one, msg("x")), "stored")
+			r.Pass(2 * time.Second)
+		}
+		want(t, send(r.one, msg("y")), "stored")
+		r.Pass(2 * time.Minute)
+		window = time.Hour
+		want(t, send(r.one, msg("x"), msg("z")), "stored stored")
+		want(t, send(r.one, msg("long"), msg("x"), msg("z")), "replayed replayed replayed")
+	})
+}
+
+func TestAKeyThatIsStoredAgainOutlastsItsExpiredRecord(t *testing.T) {
+	options := simtest.Options{NoRedis: true, Idempotency: func(c *idempotency.Config) {
+		c.MaxKeys, c.Window = 8, func(string) time.Duration { return time.Second }
+	}}
+	run(t, options, func(t *testing.T, r *rig) {
+		want(t, send(r.one, msg("x")), "stored")
+		r.Pass(2 * time.Second)
+		want(t, send(r.one, append(batch("y", 7), msg("x"))...), strings.Repeat("stored ", 8))
+		want(t, send(r.one, append(batch("y", 7), msg("x"))...), strings.Repeat("replayed ", 8))
+		if r.one.Logged("forgetting idempotency keys") {
+			t.Error("an expired key was reported as lost")
 		}
 	})
 }

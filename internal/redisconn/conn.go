@@ -22,7 +22,8 @@ import (
 const (
 	probeInterval = time.Second
 	poolSize      = 16
-	bufferBytes   = 8 << 10
+	// A batch of idempotency keys is about 25 KiB, and its reply a few bytes.
+	readBufferBytes, writeBufferBytes = 8 << 10, 32 << 10
 )
 
 // Config holds a Conn's settings. Target and Logger are required.
@@ -130,10 +131,10 @@ func newClient(config Config, logger *slog.Logger, hook redis.Hook) (redis.Unive
 		ReadTimeout:           minSilence, // Only Sentinels get these two: see dataConn.
 		WriteTimeout:          minSilence,
 		PoolSize:              poolSize,
-		PipelinePoolSize:      -1, // With a pool of its own, a pipeline whose dial has failed dials and waits again.
+		PipelinePoolSize:      -1,          // With a pool of its own, a pipeline whose dial has failed dials and waits again.
 		ConnMaxIdleTime:       time.Minute, // before a server or a firewall drops it
-		ReadBufferSize:        bufferBytes,
-		WriteBufferSize:       bufferBytes,
+		ReadBufferSize:        readBufferBytes,
+		WriteBufferSize:       writeBufferBytes,
 
 		DisableIdentity:          true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
