@@ -92,8 +92,11 @@ func (b *Batch) Reserve(length int64) *api.Problem {
 		return ProblemOf(err)
 	}
 	b.request.Reservation, b.builder.memory = memory, memory
-	// A much larger buffer is not reused, because only size is reserved.
-	if spare := cap(b.buffer) - size; spare < 0 || spare > size || length < 0 {
+	// Only size is reserved. So a much larger buffer is not reused, and one that outlives its request has no spare room.
+	switch spare := cap(b.buffer) - size; {
+	case b.Options.Ack == api.AckQueued && spare != 0:
+		b.buffer = make([]byte, size)
+	case spare < 0 || spare > size || length < 0:
 		b.buffer = make([]byte, size, size+min(max(int(length), 0)/8, 512))
 	}
 	b.buffer = b.buffer[:size]
