@@ -40,8 +40,9 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	n, err := b.from.Read(p)
 	b.setReading(false, time.Time{})
 	b.ended = errors.Is(err, io.EOF)
+	_, explained := errors.AsType[*api.Problem](err)
 	switch {
-	case err == nil || b.ended:
+	case err == nil || b.ended || explained:
 		return n, err
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return n, api.NewProblem(api.CodeRequestTimeout,

@@ -125,7 +125,7 @@ func classify(e *exchange) (kind string, told counts, err error) {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		allowed = e.retryAfter != "" && told.unknown == 0
 	case http.StatusRequestTimeout:
-		allowed = e.took >= sendTimeout && told.unknown == 0
+		allowed = (e.took >= sendTimeout || e.wasIdle) && told.unknown == 0
 	case http.StatusGatewayTimeout:
 		allowed = e.took >= sendTimeout && told.unknown > 0
 	}

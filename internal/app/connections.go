@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"mqgateway/api"
 )
 
 const (
@@ -51,6 +53,7 @@ type connection struct {
 	lastUsed   time.Time
 	busy       bool
 	halfClosed bool // it has left the list, but can still answer a request that it had read
+	readClosed bool // it has been halfClosed, so a read returns EOF where it would have waited
 	// header counts the bytes read while idle. net/http keeps parts of the largest one, such as its request line.
 	header, largestHeader int
 }
@@ -90,6 +93,10 @@ func (c *connection) afterRead(n int, err error) (int, error) {
 	if c.element == nil || !c.busy && errors.Is(err, io.EOF) {
 		_ = c.Close() // It fails only if the connection is closed already.
 		return 0, cmp.Or(err, net.ErrClosed)
+	}
+	if c.readClosed && errors.Is(err, io.EOF) { // The caller did not cut the body, so it must not get a 400 either.
+		err = api.NewProblem(api.CodeRequestTimeout,
+			"the gateway was closing this idle connection when the request began; send what was not stored again, on a new connection")
 	}
 	if !c.busy {
 		c.header += n
@@ -164,7 +171,7 @@ func (t *connections) closeOldest(needed func() bool, allowed func(*connection) 
 			t.remove(c)
 			// A reader that the scheduler has paused may have a request already. Otherwise it gets EOF, and closes.
 			c.halfClosed = c.header <= firstReads && c.Conn.(interface{ CloseRead() error }).CloseRead() == nil
-			if !c.halfClosed {
+			if c.readClosed = c.halfClosed; !c.halfClosed {
 				_ = c.Close() // It fails only if net/http has just closed it too.
 			}
 		}

@@ -1,12 +1,15 @@
 package app
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"testing"
 	"time"
+
+	"mqgateway/api"
 )
 
 // A busy gateway may take a while to read a request that has arrived.
@@ -88,5 +91,44 @@ func TestARequestThatIsReadJustBeforeItsConnectionClosesIsAnswered(t *testing.T)
 	_, hearErr := io.ReadFull(caller, make([]byte, 3))
 	if err := errors.Join(callErr, readErr, replyErr, hearErr); err != nil || n != 3 || listener.open.Load() != 1 {
 		t.Errorf("read %d bytes, and counts %d connections: %v", n, listener.open.Load(), err)
+	}
+}
+
+func TestABodyThatTheGatewayCutIsNotBlamedOnTheCaller(t *testing.T) {
+	inner, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer inner.Close()
+	for _, gatewayCloses := range []bool{true, false} {
+		caller, dialErr := net.Dial("tcp", inner.Addr().String())
+		socket, err := inner.Accept()
+		if err := errors.Join(dialErr, err); err != nil {
+			t.Fatal(err)
+		}
+		listener := &limitedListener{connections: &connections{}, limit: 1}
+		conn := &connection{listener: listener}
+		conn.Conn = pausedConn{socket.(*net.TCPConn), func() {
+			if conn.lastUsed = (time.Time{}); gatewayCloses && !conn.busy {
+				conn.reading.Store(true)
+				listener.makeRoom()
+			}
+		}}
+		listener.onState(conn, http.StateNew)
+		_, callErr := io.WriteString(caller, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nhalf")
+		request, err := http.ReadRequest(bufio.NewReader(conn))
+		if err := errors.Join(callErr, err); err != nil {
+			t.Fatal(err)
+		}
+		listener.onState(conn, http.StateActive)
+		if !gatewayCloses {
+			_ = caller.Close()
+		}
+		_, err = io.ReadAll(request.Body)
+		problem, explained := errors.AsType[*api.Problem](err)
+		if err == nil || explained != gatewayCloses || explained && problem.Code != api.CodeRequestTimeout {
+			t.Errorf("the gateway closed it: %t; reading the body gave %v", gatewayCloses, err)
+		}
+		_, _ = caller.Close(), socket.Close()
 	}
 }
