@@ -166,12 +166,15 @@ func (h *history) causeOfCopy(copies []harness.Message) string {
 		})
 	}
 	withoutRedis := down(first, redisRecovery, func(o outage) bool { return o.victim == redisKept || o.victim == redisWiped })
+	recordLost := slices.ContainsFunc(h.outages, func(o outage) bool {
+		return o.victim == redisWiped && o.ended.After(first.at) && o.began.Before(last.at)
+	})
 	isOriginals := func(o outage) bool { return o.victim == broker && o.broker == original.Queue.Broker }
 	switch {
 	case withoutRedis && last.at.Sub(first.at) < lookupLag:
 		return "Redis was down"
-	case withoutRedis && elsewhere && down(last, lookupLag, isOriginals):
-		return "Redis was down, and then the first copy's broker"
+	case (withoutRedis || recordLost) && elsewhere && down(last, lookupLag, isOriginals):
+		return "the first copy's broker was down"
 	case !first.answered.Load() && down(first, 0, isOriginals):
 		return "a broker showed a commit late"
 	default:

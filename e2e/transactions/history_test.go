@@ -58,3 +58,18 @@ func TestALateCopyNeedsAnotherBrokerWhileTheFirstIsDown(t *testing.T) {
 		}
 	}
 }
+
+func TestALateCopyNeedsRedisToLackTheFirstCommit(t *testing.T) {
+	first := time.Now()
+	between, second := first.Add(30*time.Second), first.Add(time.Minute)
+	for down, explained := range map[victim]bool{redisWiped: true, redisKept: false} {
+		h := history{
+			commits: map[string][]*commit{"": {{at: first}, {at: second}}},
+			outages: []outage{{victim: down, began: between, ended: between}, {broker, second.Add(-time.Second), second, "a"}},
+		}
+		cause := h.causeOfCopy([]harness.Message{{Queue: harness.Queue{Broker: "a"}, StoredAt: first}, {Queue: harness.Queue{Broker: "b"}, StoredAt: second}})
+		if (cause != "") != explained {
+			t.Errorf("with %s down between the commits, the cause is %q", down, cause)
+		}
+	}
+}
