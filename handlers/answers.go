@@ -8,6 +8,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/publish"
+	"mqgateway/internal/text"
 )
 
 // answers is the reply to a stream with reply=each. The status comes first, so only its lines say what was stored.
@@ -42,7 +43,7 @@ func (a *answers) begin() {
 }
 
 func (a *answers) addSuccess(line *publish.Line) {
-	a.unsent = appendNumber(a.unsent, `{"line":`, line.Number)
+	a.unsent = text.AppendNumber(a.unsent, `{"line":`, line.Number)
 	brace := len(a.unsent)
 	a.unsent = append(appendResult(a.unsent, line.Topic, line.Result), '\n')
 	a.unsent[brace] = ','

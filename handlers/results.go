@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"mqgateway/api"
 	"mqgateway/internal/publish"
+	"mqgateway/internal/text"
 	"mqgateway/producerpool"
 )
 
@@ -135,8 +133,8 @@ func appendResults(b []byte, topic string, results []producerpool.Result) []byte
 func appendResult(b []byte, topic string, result *producerpool.Result) []byte {
 	state := stateOf(result)
 	b = append(append(b, `{"state":"`...), state...)
-	b = appendText(b, `","id":`, result.ID)
-	b = appendText(b, `,"topic":`, topic)
+	b = text.AppendQuoted(b, `","id":`, result.ID)
+	b = text.AppendQuoted(b, `,"topic":`, topic)
 	if result.Replayed {
 		b = append(b, `,"replayed":true`...)
 	}
@@ -144,38 +142,28 @@ func appendResult(b []byte, topic string, result *producerpool.Result) []byte {
 		return append(b, '}')
 	}
 	if result.Partition >= 0 {
-		b = appendNumber(b, `,"partition":`, int64(result.Partition))
+		b = text.AppendNumber(b, `,"partition":`, int64(result.Partition))
 	}
-	b = appendText(b, `,"broker":`, result.Broker)
+	b = text.AppendQuoted(b, `,"broker":`, result.Broker)
 	if result.Queue >= 0 {
-		b = appendNumber(b, `,"queue":`, int64(result.Queue))
+		b = text.AppendNumber(b, `,"queue":`, int64(result.Queue))
 	}
 	if state == api.StateScheduled {
 		b = append(b, `,"deliver_at":"`...)
 		b = append(wireTime(result.DeliverAt).AppendFormat(b, time.RFC3339Nano), '"')
 	} else if result.Offset >= 0 {
-		b = appendNumber(b, `,"offset":`, result.Offset)
+		b = text.AppendNumber(b, `,"offset":`, result.Offset)
 	}
 	if result.Position != "" {
-		b = appendText(b, `,"message_id":`, result.Position)
+		b = text.AppendQuoted(b, `,"message_id":`, result.Position)
 	}
 	if result.Handle != "" {
-		b = appendText(b, `,"recall":`, result.Handle)
+		b = text.AppendQuoted(b, `,"recall":`, result.Handle)
 	}
 	if result.Unconfirmed != "" {
-		b = appendText(b, `,"unconfirmed":`, result.Unconfirmed)
+		b = text.AppendQuoted(b, `,"unconfirmed":`, result.Unconfirmed)
 	}
 	return append(b, '}')
-}
-
-func appendText(b []byte, prefix, text string) []byte {
-	// The only error is for invalid UTF-8, which has then been replaced.
-	b, _ = jsontext.AppendQuote(append(b, prefix...), text)
-	return b
-}
-
-func appendNumber(b []byte, prefix string, n int64) []byte {
-	return strconv.AppendInt(append(b, prefix...), n, 10)
 }
 
 // wireTime keeps to milliseconds, which every language's parser takes.

@@ -9,6 +9,7 @@ import (
 
 	"mqgateway/api"
 	"mqgateway/internal/publish"
+	"mqgateway/internal/text"
 	"mqgateway/producerpool"
 )
 
@@ -96,12 +97,12 @@ func (s *server) transactionStep(step func(context.Context, string, string) (api
 
 // appendTransaction writes the reply of every step.
 func appendTransaction(b []byte, result *api.Result) []byte {
-	b = appendText(b, `{"state":`, string(result.State))
-	b = appendText(b, `,"id":`, result.ID)
-	b = appendText(b, `,"topic":`, result.Topic)
-	b = appendText(b, `,"transaction":`, result.Transaction)
+	b = text.AppendQuoted(b, `{"state":`, string(result.State))
+	b = text.AppendQuoted(b, `,"id":`, result.ID)
+	b = text.AppendQuoted(b, `,"topic":`, result.Topic)
+	b = text.AppendQuoted(b, `,"transaction":`, result.Transaction)
 	if result.Unconfirmed != "" {
-		b = appendText(b, `,"unconfirmed":`, result.Unconfirmed)
+		b = text.AppendQuoted(b, `,"unconfirmed":`, result.Unconfirmed)
 	}
 	return append(b, "}\n"...)
 }

@@ -3,7 +3,7 @@ package idempotency
 import (
 	"strconv"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"mqgateway/internal/text"
 )
 
 func (c *claim) marshal() []byte {
@@ -19,23 +19,23 @@ func (c *claim) marshal() []byte {
 // marshal is faster than json.Marshal, which counts because each message needs two records.
 func (r *record) marshal() []byte {
 	b := make([]byte, 0, 192)
-	b = appendText(b, `{"sum":`, r.Sum)
-	b = appendNumber(b, `,"since":`, r.Since)
-	b = appendNumber(b, `,"delay":`, r.Delay)
+	b = text.AppendQuoted(b, `{"sum":`, r.Sum)
+	b = text.AppendNumber(b, `,"since":`, r.Since)
+	b = text.AppendNumber(b, `,"delay":`, r.Delay)
 	b = strconv.AppendBool(append(b, `,"doubted":`...), r.MaybeStored)
 	if len(r.Brokers) > 0 {
-		b = appendText(b, `,"brokers":[`, r.Brokers[0])
+		b = text.AppendQuoted(b, `,"brokers":[`, r.Brokers[0])
 		for _, name := range r.Brokers[1:] {
-			b = appendText(b, ",", name)
+			b = text.AppendQuoted(b, ",", name)
 		}
 		b = append(b, ']')
 	}
 	if s := r.Stored; s != nil {
-		b = appendNumber(b, `,"stored":{"partition":`, int64(s.Partition))
-		b = appendText(b, `,"broker":`, s.Broker)
-		b = appendNumber(b, `,"queue":`, int64(s.Queue))
-		b = appendNumber(b, `,"offset":`, s.Offset)
-		b = appendNumber(b, `,"deliver_at":`, s.DeliverAt)
+		b = text.AppendNumber(b, `,"stored":{"partition":`, int64(s.Partition))
+		b = text.AppendQuoted(b, `,"broker":`, s.Broker)
+		b = text.AppendNumber(b, `,"queue":`, int64(s.Queue))
+		b = text.AppendNumber(b, `,"offset":`, s.Offset)
+		b = text.AppendNumber(b, `,"deliver_at":`, s.DeliverAt)
 		b = appendUnlessEmpty(b, `,"unconfirmed":`, s.Unconfirmed)
 		b = appendUnlessEmpty(b, `,"recall":`, s.Recall)
 		b = appendUnlessEmpty(b, `,"position":`, s.Position)
@@ -44,18 +44,9 @@ func (r *record) marshal() []byte {
 	return append(b, '}')
 }
 
-func appendNumber(b []byte, prefix string, n int64) []byte {
-	return strconv.AppendInt(append(b, prefix...), n, 10)
-}
-
-func appendText(b []byte, prefix, text string) []byte {
-	b, _ = jsontext.AppendQuote(append(b, prefix...), text) // It fails for invalid UTF-8, which it has replaced.
-	return b
-}
-
-func appendUnlessEmpty(b []byte, prefix, text string) []byte {
-	if text == "" {
+func appendUnlessEmpty(b []byte, prefix, value string) []byte {
+	if value == "" {
 		return b
 	}
-	return appendText(b, prefix, text)
+	return text.AppendQuoted(b, prefix, value)
 }
