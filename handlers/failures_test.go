@@ -31,7 +31,8 @@ func TestNameServerFailureIsNamedAndNeverAMissingTopic(t *testing.T) {
 		"silent":      {answer(testcluster.Silence()), "no reply"},
 		"undecodable": {answer(testcluster.ReplyBody("<html>")), "route"},
 	} {
-		t.Run(name, func(t *testing.T) { // Not in parallel: another case's server could take the closed port.
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			g := start(t, gatewaytest.Options{})
 			nameServer := g.Cluster.NameServers()[0]
 			c.fault(nameServer)

@@ -14,6 +14,7 @@ import (
 	"mqgateway/api"
 	"mqgateway/handlers"
 	"mqgateway/internal/testkit/gatewaytest"
+	"mqgateway/internal/testkit/loopback"
 	"mqgateway/internal/testkit/testcluster"
 	"mqgateway/producerpool"
 )
@@ -55,7 +56,7 @@ func TestRefreshFetchesTheRouteAndSaysWhetherItReachedTheFleet(t *testing.T) {
 }
 
 func TestPauseStopsTheFleetUntilResumed(t *testing.T) {
-	redis := miniredis.RunT(t)
+	redis := loopback.Redis(t)
 	g := start(t, gatewaytest.Options{Redis: redis})
 	for query, length := range map[string]time.Duration{"": 10 * time.Minute, "?for=2h": 2 * time.Hour, "?for=1d": 24 * time.Hour} {
 		topic := g.Post(orders+"/pause"+query, "").Topic()

@@ -11,6 +11,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/loopback"
 	"mqgateway/internal/testkit/testcert"
 	"mqgateway/internal/testkit/testcluster"
 )
@@ -132,7 +133,7 @@ func TestDoctorAcceptsTheFixForAnAddress(t *testing.T) {
 }
 
 func TestDoctorOnRedis(t *testing.T) {
-	cluster, redis := testcluster.ForTest(t, testcluster.Config{}), miniredis.RunT(t)
+	cluster, redis := testcluster.ForTest(t, testcluster.Config{}), loopback.Redis(t)
 	redis.RequireAuth("right")
 	line := doctorLine(cluster, "--redis", "redis://:hunter2@"+redis.Addr())
 	printed := expectExit(t, 1, line, "FAIL  redis", "--redis-password-file")

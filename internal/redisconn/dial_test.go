@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/alicebob/miniredis/v2"
+	"mqgateway/internal/testkit/loopback"
+
 	"github.com/redis/go-redis/v9"
 )
 
@@ -30,7 +31,7 @@ func (c *opaqueConn) Read(p []byte) (int, error) {
 
 func TestDeadConnectionsDoNotProlongAnOutage(t *testing.T) {
 	t.Parallel()
-	server, log := miniredis.RunT(t), make(logLines, 100)
+	server, log := loopback.Redis(t), make(logLines, 100)
 	var failures atomic.Int32
 	conn, err := Open(Config{
 		Target: &Target{addresses: []string{server.Addr()}}, Logger: slog.New(slog.NewTextHandler(log, nil)),

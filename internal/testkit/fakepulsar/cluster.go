@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"mqgateway/internal/backend/pulsar/wire"
+	"mqgateway/internal/testkit/loopback"
 )
 
 const prefix = "persistent://public/default/"
@@ -79,7 +80,9 @@ func Start(t testing.TB, config Config) *Cluster {
 	t.Helper()
 	config.MaxBytes = cmp.Or(config.MaxBytes, wire.StockMaxBytes)
 	if config.Listen == nil {
-		config.Listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+		ports := new(loopback.Ports)
+		t.Cleanup(ports.Release)
+		config.Listen = ports.Listen
 	}
 	c := &Cluster{config: config, topics: map[string]*topic{}}
 	t.Cleanup(func() {
@@ -89,7 +92,7 @@ func Start(t testing.TB, config Config) *Cluster {
 		c.running.Wait()
 	})
 	for range cmp.Or(config.Brokers, 2) {
-		b := &Broker{cluster: c, address: "127.0.0.1:0", conns: map[*conn]bool{}}
+		b := &Broker{cluster: c, address: loopback.AnyPort, conns: map[*conn]bool{}}
 		if err := b.Start(); err != nil {
 			t.Fatal(err)
 		}

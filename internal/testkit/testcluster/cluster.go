@@ -13,12 +13,11 @@ import (
 	"testing"
 
 	"mqgateway/internal/backend/rocketmq/embedded"
+	"mqgateway/internal/testkit/loopback"
 )
 
 // Name is the cluster's name in routes and in stored messages.
 const Name = embedded.Name
-
-const anyLoopbackPort = "127.0.0.1:0"
 
 type (
 	// Stored is a message in a queue.
@@ -47,7 +46,7 @@ type Config struct {
 	NameServerAddress string
 	// Proxy adds a Proxy in front of the cluster.
 	Proxy bool
-	// Network defaults to TCP.
+	// Network defaults to TCP, where a stopped server keeps its port.
 	Network Network
 }
 
@@ -55,6 +54,7 @@ type Config struct {
 type Cluster struct {
 	*embedded.Cluster
 	network     Network
+	ports       loopback.Ports
 	proxy       *Proxy
 	nameServers []*NameServer
 	brokers     []*Broker
@@ -71,6 +71,9 @@ func Start(config Config) (*Cluster, error) {
 		return nil, errors.New("the number of NameServers must not be negative")
 	}
 	c := &Cluster{network: config.Network}
+	if c.network == nil {
+		c.network = &c.ports
+	}
 	inner, err := embedded.New(embedded.Config{
 		Brokers: config.Brokers, Version: config.Version, MaxTopics: config.MaxTopics, NoAutoCreate: config.NoAutoCreate,
 		Settings: config.Settings, MaxBytes: config.MaxBytes, OnStore: config.OnStore,
@@ -84,7 +87,7 @@ func Start(config Config) (*Cluster, error) {
 	for range max(config.NameServers, 1) {
 		c.nameServers = append(c.nameServers, newNameServer(c))
 	}
-	c.nameServers[0].address = cmp.Or(config.NameServerAddress, anyLoopbackPort)
+	c.nameServers[0].address = cmp.Or(config.NameServerAddress, loopback.AnyPort)
 	for _, b := range inner.Brokers() {
 		c.brokers = append(c.brokers, newBroker(c, b))
 	}
@@ -123,6 +126,7 @@ func (c *Cluster) Close() {
 	for _, s := range c.servers {
 		s.Stop()
 	}
+	c.ports.Release()
 	c.Cluster.Close()
 }
 

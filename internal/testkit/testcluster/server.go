@@ -10,6 +10,7 @@ import (
 
 	"mqgateway/internal/backend/rocketmq/embedded"
 	"mqgateway/internal/backend/rocketmq/wire"
+	"mqgateway/internal/testkit/loopback"
 	"mqgateway/internal/wait"
 )
 
@@ -50,7 +51,7 @@ type run struct {
 }
 
 func (s *Server) init(c *Cluster, handle func(*Request) *wire.Frame, updateRoutes func(up bool)) {
-	s.cluster, s.handle, s.updateRoutes, s.address = c, handle, updateRoutes, anyLoopbackPort
+	s.cluster, s.handle, s.updateRoutes, s.address = c, handle, updateRoutes, loopback.AnyPort
 	s.hooks, s.requests = map[int]Hook{}, map[int]int{}
 	c.servers = append(c.servers, s)
 }
@@ -73,7 +74,7 @@ func (s *Server) running() bool {
 func (s *Server) Start() error { return s.startAt(s.Address()) }
 
 // StartOnNewPort is like Start, but leaves the old port closed.
-func (s *Server) StartOnNewPort() error { return s.startAt(anyLoopbackPort) }
+func (s *Server) StartOnNewPort() error { return s.startAt(loopback.AnyPort) }
 
 func (s *Server) startAt(address string) error {
 	r, err := s.listen(address)
@@ -94,11 +95,7 @@ func (s *Server) listen(address string) (*run, error) {
 	if s.run != nil {
 		return nil, fmt.Errorf("the server at %s is already running", s.address)
 	}
-	listen := func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
-	if network := s.cluster.network; network != nil {
-		listen = network.Listen
-	}
-	listener, err := listen(address)
+	listener, err := s.cluster.network.Listen(address)
 	if err != nil {
 		return nil, err
 	}
