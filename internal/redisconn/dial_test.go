@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"mqgateway/internal/testkit/loopback"
-
 	"github.com/redis/go-redis/v9"
+
+	"mqgateway/internal/testkit/loopback"
 )
 
 // An opaqueConn hides its socket, as TLS does, and counts itself among the failures once a read fails.
